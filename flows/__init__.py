@@ -1,0 +1,1 @@
+"""Prefect flows. They order calls into `pipeline` and hold no logic."""

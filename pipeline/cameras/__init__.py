@@ -1,0 +1,1 @@
+"""The camera inventory and frame readers."""

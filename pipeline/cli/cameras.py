@@ -1,0 +1,5 @@
+"""The cameras commands."""
+
+import typer
+
+app = typer.Typer()

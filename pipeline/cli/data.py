@@ -1,0 +1,5 @@
+"""The data commands."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The edge commands."""
+
+import typer
+
+app = typer.Typer()

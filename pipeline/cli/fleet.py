@@ -1,0 +1,5 @@
+"""The fleet commands."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,33 @@
+"""The `helmetloop` command."""
+
+import sys
+
+import typer
+
+from pipeline.cli import cameras, data, edge, evaluate, fleet, release, services
+from pipeline.cli.output import note
+from pipeline.core.errors import UserError
+
+app = typer.Typer(
+    help="Keep a safety-helmet detector accurate on power-plant cameras. Start with `helmetloop demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for module in (services, evaluate):
+    app.add_typer(module.app)
+for name, module in {"cameras": cameras, "data": data, "release": release, "fleet": fleet, "edge": edge}.items():
+    app.add_typer(module.app, name=name, no_args_is_help=True)
+
+
+def main() -> None:
+    """Run a command. A mistake of the user's ends in one line, not a traceback."""
+    try:
+        app(prog_name="helmetloop")
+    except UserError as error:
+        note(f"Error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        note(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+        sys.exit(1)

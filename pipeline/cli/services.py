@@ -1,0 +1,5 @@
+"""The services commands."""
+
+import typer
+
+app = typer.Typer()

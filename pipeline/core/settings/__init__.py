@@ -1,0 +1,1 @@
+"""Strict models of `site.yaml` and `params.yaml`."""

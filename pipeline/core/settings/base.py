@@ -1,0 +1,45 @@
+"""Reading a YAML file into a strict model, with errors that name the key."""
+
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
+
+from pipeline.core.errors import UserError
+
+Slug = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
+"""A name that is safe in a path, a URL and an MLflow alias."""
+
+
+class Settings(BaseModel):
+    """A misspelt key is an error, never a silent default."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def read_settings(path: Path, model: type[Model]) -> Model:
+    """Parse and check a YAML file. Errors quote no value, since one might be a password."""
+    try:
+        with path.open("rb") as file:
+            content = yaml.load(file, yaml.CSafeLoader)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    return check_settings(content or {}, model, str(path))
+
+
+def check_settings(content: object, model: type[Model], source: str) -> Model:
+    """Validate `content`, blaming `source` for what is wrong."""
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        causes = (
+            ": ".join(filter(None, [".".join(map(str, cause["loc"])), cause["msg"].removeprefix("Value error, ")]))
+            for cause in error.errors()
+        )
+        raise UserError(f"{source}: {'; '.join(causes)}") from None

@@ -1,0 +1,42 @@
+"""`site.yaml`: what a company runs, and when."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from pipeline.core.settings.base import Settings, Slug
+from pipeline.core.settings.cameras import Camera, Harvest, Plant
+from pipeline.core.settings.services import Services
+
+
+class Schedules(Settings):
+    """Cron lines, in UTC. `null` leaves a flow to be run by hand."""
+
+    harvest: str | None = "*/5 * * * *"
+    label: str | None = "*/10 * * * *"
+    retrain: str | None = "0 18 * * *"
+    rollout: str | None = "*/10 * * * *"
+
+
+class Site(Settings):
+    """Intent. The catalog holds the state."""
+
+    plants: dict[str, Plant] = Field(default_factory=dict)
+    fleets: list[Slug] = Field(["default"], min_length=1, description="Each fleet of devices has its own champion.")
+    cameras: list[Camera] = Field(default_factory=list)
+    harvest: Harvest = Harvest()
+    schedules: Schedules = Schedules()
+    services: Services = Services()
+
+    @model_validator(mode="after")
+    def _references_resolve(self) -> Self:
+        seen: set[str] = set()
+        for camera in self.cameras:
+            if camera.name in seen:
+                raise ValueError(f"two cameras are named {camera.name!r}; rename one")
+            if camera.plant not in self.plants:
+                raise ValueError(f"camera {camera.name!r} is at plant {camera.plant!r}; add that under `plants`")
+            if camera.fleet not in self.fleets:
+                raise ValueError(f"camera {camera.name!r} is in fleet {camera.fleet!r}; add that under `fleets`")
+            seen.add(camera.name)
+        return self

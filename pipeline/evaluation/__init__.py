@@ -1,0 +1,1 @@
+"""Metrics, the threshold sweep, the gate and its report."""

@@ -1,0 +1,1 @@
+"""Bundles, and the one code path that runs them."""

@@ -1,0 +1,39 @@
+"""From a frame to a network's input, and from its outputs back to boxes on the frame."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.core.detections import Detections, box_area
+from pipeline.core.images import Pixels, resize
+from pipeline.core.settings.training import Preprocessing
+
+STRIDE = 32
+PADDING = 114
+MIN_SCORE = 0.01
+MAX_CANDIDATES = 1000
+
+Outputs = tuple[NDArray[np.float32], NDArray[np.float32]]
+Network = Callable[[Pixels], Outputs]
+"""Maps an image whose sides are multiples of `STRIDE` to boxes (A, 4) and scores (A, classes)."""
+
+
+def find_candidates(
+    network: Network, pixels: Pixels, classes: Sequence[str], preprocessing: Preprocessing, floor: float = MIN_SCORE
+) -> Detections:
+    """The best boxes before NMS, in the frame's own pixels. Each location offers only its likeliest class."""
+    height, width = pixels.shape[:2]
+    shrink = min(1.0, preprocessing.size / max(height, width))
+    fitted = resize(pixels, max(1, round(width * shrink)), max(1, round(height * shrink)))
+    rows, columns = fitted.shape[:2]
+    padded = np.full((rows + -rows % STRIDE, columns + -columns % STRIDE, 3), PADDING, dtype=np.uint8)
+    padded[:rows, :columns] = fitted
+
+    boxes, scores = network(padded)
+    best = scores.max(axis=1).astype(np.float64)
+    chosen = np.flatnonzero(best >= floor)
+    chosen = chosen[np.argsort(-best[chosen], kind="stable")[:MAX_CANDIDATES]]
+    corners = (boxes[chosen] * np.tile([width / columns, height / rows], 2)).clip(0, [width, height] * 2)
+    found = Detections.of(corners, np.asarray(classes)[scores[chosen].argmax(axis=1)], best[chosen])
+    return found[box_area(found.boxes) > 0]

@@ -1,0 +1,1 @@
+"""Label Studio: the queue and the sync."""

@@ -1,0 +1,1 @@
+"""Harvest: which frames are worth labelling."""

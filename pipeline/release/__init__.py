@@ -1,0 +1,1 @@
+"""Registry, approval, signing and rollout."""

@@ -1,0 +1,1 @@
+"""A simulated plant and annotator, for the demo, tests and benchmarks only."""

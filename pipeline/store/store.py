@@ -1,0 +1,72 @@
+"""A workspace's state: the catalog and the blobs."""
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session, sessionmaker
+
+from pipeline.core.errors import UserError
+from pipeline.core.workspace import Workspace
+from pipeline.inference.bundle import BUNDLE_FILES, MANIFEST_FILE, MODEL_FILE, Bundle, Manifest
+from pipeline.inference.starter import STARTER_BUNDLE, STARTER_WEIGHTS
+from pipeline.store.blobs import Blobs
+from pipeline.store.catalog import insert, open_catalog
+from pipeline.store.tables.models import Fleet, Model
+
+
+class Store:
+    """Opening one applies `site.yaml`: a new fleet gets the starter model as its unproven champion."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.frames = Blobs(workspace.state / "blobs" / "frames", ".jpg")
+        self.artifacts = Blobs(workspace.state / "blobs" / "artifacts")
+        self.engine = open_catalog(workspace.site.services.catalog or f"sqlite:///{workspace.state / 'catalog.db'}")
+        self._writers = sessionmaker(self.engine.execution_options(writes=True), expire_on_commit=False)
+        self._add_new_fleets()
+
+    def read(self) -> Session:
+        """A session for `with`, which sees one state of the catalog and blocks nobody."""
+        return Session(self.engine)
+
+    def write(self) -> AbstractContextManager[Session]:
+        """A transaction for `with`. It blocks other writers, so do no slow work inside."""
+        return self._writers.begin()
+
+    def add_model(self, bundle: Bundle, weights: Path, commit: str | None = None) -> None:
+        """Keep a bundle and its training weights. Adding one twice changes nothing."""
+        for name in BUNDLE_FILES:
+            self.artifacts.put((bundle.folder / name).read_bytes())
+        digest = self.artifacts.put(weights.read_bytes())
+        row = {"id": bundle.id, "weights": digest, "dataset": bundle.manifest.lineage.dataset, "commit": commit}
+        with self.write() as session:
+            session.execute(insert(session, Model).values(row).on_conflict_do_nothing())
+
+    def bundle_files(self, model: str) -> dict[str, bytes]:
+        """The files of a model's bundle by name, checked against their hashes."""
+        manifest = self.artifacts.get(model)
+        network = self.artifacts.get(Manifest.model_validate_json(manifest).model_sha256)
+        return {MODEL_FILE: network, MANIFEST_FILE: manifest}
+
+    def bundle(self, model: str) -> Bundle:
+        """A model's bundle as a local folder, ready to run."""
+        folder = self.workspace.state / "bundles" / model
+        return Bundle.open(folder) if (folder / MANIFEST_FILE).exists() else Bundle.save(folder, self.bundle_files(model))
+
+    def champion(self, fleet: str) -> str:
+        """The model that a fleet should run."""
+        with self.read() as session:
+            if row := session.get(Fleet, fleet):
+                return row.champion
+        raise UserError(f"No fleet is named {fleet!r}. site.yaml has: {', '.join(self.workspace.site.fleets)}.")
+
+    def _add_new_fleets(self) -> None:
+        with self.read() as session:
+            new = set(self.workspace.site.fleets) - set(session.scalars(select(Fleet.name)))
+        if new:
+            starter = Bundle.open(STARTER_BUNDLE)
+            self.add_model(starter, STARTER_WEIGHTS)
+            rows = [{"name": name, "champion": starter.id} for name in new]
+            with self.write() as session:
+                session.execute(insert(session, Fleet).on_conflict_do_nothing(), rows)

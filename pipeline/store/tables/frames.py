@@ -1,0 +1,58 @@
+"""Frames and their labels."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import ForeignKey, Index, String
+from sqlalchemy.orm import Mapped, mapped_column
+
+from pipeline.core.splits import Split
+from pipeline.store.tables.base import Base, now
+
+Origin = Literal["hard", "audit", "import"]
+
+
+class Frame(Base):
+    """A stored JPEG, named by its content hash. Its group and split never change."""
+
+    __tablename__ = "frames"
+    __table_args__ = (Index("ix_frames_camera", "camera", "captured_at"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    width: Mapped[int]
+    height: Mapped[int]
+    origin: Mapped[Origin] = mapped_column(String)
+    group: Mapped[str] = mapped_column(index=True)
+    split: Mapped[Split] = mapped_column(String)
+    plant: Mapped[str | None]
+    camera: Mapped[str | None]
+    captured_at: Mapped[datetime | None] = mapped_column(index=True)
+    night: Mapped[bool | None]
+    probability: Mapped[float] = mapped_column(default=1.0)
+    """The chance that the audit drew it."""
+    hardness: Mapped[float | None]
+    """From 0 to 1. Only train frames are scored."""
+    reason: Mapped[str] = mapped_column(default="")
+    """Why it was kept, in words for the annotator."""
+    scored_by: Mapped[str | None]
+    predictions: Mapped[list[dict[str, Any]] | None]
+    """`Detections.to_rows` of the model in `scored_by`: the boxes to pre-draw."""
+    added_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class Annotation(Base):
+    """A frame's current labels. No row means unlabelled; no boxes, a confirmed empty scene.
+
+    Earlier states live on in the dataset versions that hold them.
+    """
+
+    __tablename__ = "annotations"
+
+    frame_id: Mapped[str] = mapped_column(ForeignKey("frames.id"), primary_key=True)
+    boxes: Mapped[list[dict[str, Any]]]
+    """`Detections.to_rows`."""
+    covers: Mapped[list[str]]
+    """The classes that were looked for."""
+    author: Mapped[str]
+    """A Label Studio login, or `import:` and the source's name."""
+    updated_at: Mapped[datetime] = mapped_column(default=now)

@@ -1,11 +1,40 @@
 """The parts of `site.yaml` that say where servers are."""
 
-from pydantic import Field
+from dataclasses import dataclass, field
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field
 
 from pipeline.core.settings.base import Settings
+
+
+def _plain_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("write an address such as https://server.example:8080")
+    if "@" in url or parts.query or parts.fragment:
+        raise ValueError("git keeps this file, so leave the login out of the address and set it in the environment")
+    return url.rstrip("/")
+
+
+Address = Annotated[str, AfterValidator(_plain_address)]
 
 
 class Services(Settings):
     """An address left out means a local server that `helmetloop up` runs."""
 
     catalog: str | None = Field(None, description="An SQLAlchemy URL; by default SQLite in the workspace.")
+    prefect: Address | None = Field(None, description="An existing Prefect server.")
+    mlflow: Address | None = Field(None, description="An existing MLflow server that serves its artifacts.")
+    label_studio: Address | None = Field(None, description="An existing Label Studio server.")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Where a server answers, and how to log in to it."""
+
+    url: str
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    token: str | None = field(default=None, repr=False)

@@ -1,8 +1,43 @@
 """The parts of `site.yaml` that describe cameras and what is kept from them."""
 
-from pydantic import Field
+import re
+from typing import Annotated, NamedTuple, Self
+from urllib.parse import unquote
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from pipeline.core.settings.base import Settings, Slug
+
+PASSWORD_MARK = "{password}"
+"""Stands for the password in the address of a camera that wants it as a parameter."""
+
+# People paste passwords unescaped, so the login runs to the last `@`, whatever `urlsplit` would make of it.
+_USER_AND_PASSWORD = re.compile(r"(?P<scheme>[A-Za-z]:\\|[\w+.-]+:/+)?+(?P<user>[^:/\\]*):(?P<password>.*)@", re.S)
+_USER = re.compile(r"(?P<scheme>[\w+.-]+://)(?P<user>[^/]*)@")
+_PASSWORD_PARAMETER = re.compile(r"(?i)((?:password|passwd|pwd|pass|pas|token)=)(?!&|_channel=)(.+?)(?=&|_channel=|$)")
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+
+
+class Login(NamedTuple):
+    """An address, and the login that was taken out of it."""
+
+    url: str
+    username: str | None
+    password: str | None
+
+
+def split_login(url: str) -> Login:
+    """Take the login out of an address. What is left is safe to show and to commit."""
+    username = password = None
+    if found := _USER_AND_PASSWORD.match(url) or _USER.match(url):
+        username, password = unquote(found["user"]), unquote(found.groupdict().get("password", ""))
+        url = (found["scheme"] or "") + url[found.end() :]
+    if "://" in url and (found := _PASSWORD_PARAMETER.search(url)):
+        password = password or (None if found[2] == PASSWORD_MARK else unquote(found[2]))
+        url = _PASSWORD_PARAMETER.sub(rf"\1{PASSWORD_MARK}", url)
+    return Login(url, username or None, password or None)
 
 
 class Plant(Settings):
@@ -10,21 +45,50 @@ class Plant(Settings):
 
     timezone: str = Field("UTC", description="An IANA name, such as Asia/Shanghai.")
 
+    @field_validator("timezone")
+    @classmethod
+    def _zone_exists(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"no time zone is named {name!r}; use a name such as Asia/Shanghai") from None
+        return name
+
 
 class Camera(Settings):
     """One source of frames. Its password lives in the workspace's secrets."""
 
-    name: str
-    plant: str
-    url: str = Field(description="An RTSP address, a video file or a folder of images.")
+    name: Name
+    plant: Name
+    url: str = Field(min_length=1, max_length=2000, description="An RTSP address, a video file or a folder.")
     username: str | None = None
-    area: str | None = Field(None, description="Shared by cameras with a common view; by default the camera's name.")
+    area: Name | None = Field(None, description="Shared by cameras with a common view; by default the camera's name.")
     fleet: Slug = "default"
     enabled: bool = True
+
+    @model_validator(mode="after")
+    def _url_holds_no_password(self) -> Self:
+        if split_login(self.url).password:
+            raise ValueError(
+                f"the url of camera {self.name!r} holds a password, and this file goes into git; "
+                f"`helmetloop cameras edit {self.name!r}` moves it to the workspace's secrets"
+            )
+        return self
 
 
 class Harvest(Settings):
     """What a harvest keeps."""
 
     daily_budget: int = Field(200, ge=1, description="Frames kept for labelling per day of footage, over all cameras.")
-    audit_probability: float = Field(0.02, gt=0, le=1, description="The chance that a val or test frame is kept.")
+    audit_share: float = Field(0.25, gt=0, lt=1, description="The part of the budget that is reserved for the audit.")
+    audit_probability: float | None = Field(
+        None, gt=0, le=1, description="If set, each val or test frame is kept with this chance, on top of the budget."
+    )
+    min_hardness: float = Field(0.15, ge=0, le=1, description="Easier frames are never kept; 0 admits any change.")
+    watch_seconds: float = Field(4, ge=0, le=3600, description="How long one harvest watches each live stream.")
+    timeout_seconds: float = Field(20, gt=0, le=600, description="The longest wait for a camera's next frame.")
+
+    @property
+    def hard_budget(self) -> int:
+        """Hard cases per day of footage."""
+        return self.daily_budget - (0 if self.audit_probability else int(self.daily_budget * self.audit_share))

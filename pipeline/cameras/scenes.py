@@ -1,0 +1,74 @@
+"""What changed between two frames of a fixed camera, judged on thumbnails."""
+
+from dataclasses import dataclass, field
+from typing import cast
+
+import cv2
+import numpy as np
+
+from pipeline.core.detections import Floats
+from pipeline.core.images import Pixels
+
+THUMBNAIL_SIDE = 480
+"""A person 40 px tall in a 1080p frame still covers some 30 pixels of it."""
+MIN_CONTRAST, MAX_CONTRAST = 10, 32
+"""Levels by which a pixel must differ: five times the picture's noise, but no less than the first.
+
+Noise that calls for more than the second is no noise, but another picture.
+"""
+MIN_REGION_PIXELS = 6
+MAX_CHANGED_SHARE = 0.3
+MIN_PERSON_HEIGHT = 0.06
+"""As a share of the frame's height: more than the digits of a clock printed on the picture."""
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """Boxes are xyxy in the frame's own pixels. With `everything`, there was nothing to compare with."""
+
+    everything: bool = False
+    regions: Floats = field(default_factory=lambda: np.empty((0, 4)))
+    arrivals: Floats = field(default_factory=lambda: np.empty((0, 4)))
+    """The regions where something shaped like a person appeared, not those that one left."""
+
+
+def thumbnail(pixels: Pixels) -> Pixels:
+    """A small, smoothed copy for `find_change`."""
+    shrink = min(1.0, THUMBNAIL_SIDE / max(pixels.shape))
+    size = max(1, round(pixels.shape[1] * shrink)), max(1, round(pixels.shape[0] * shrink))
+    return cast(Pixels, cv2.blur(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), (3, 3)))
+
+
+def find_change(before: Pixels | None, after: Pixels, frame_height: int) -> Change | None:
+    """Compare two thumbnails. None means the same scene, up to noise and a shift in brightness."""
+    if before is None or before.shape != after.shape:
+        return Change(everything=True)
+    difference = after.astype(np.int16) - before
+    difference = np.abs(difference - np.median(difference[::4, ::4], axis=(0, 1)).astype(np.int16))
+    contrast = max(MIN_CONTRAST, 5 * 1.4826 * float(np.median(difference[::4, ::4])))
+    changed = np.logical_or.reduce([difference[..., channel] > contrast for channel in range(3)]).astype(np.uint8)
+    if contrast > MAX_CONTRAST or changed.mean() > MAX_CHANGED_SHARE:
+        return Change(everything=True)
+
+    joined = cv2.morphologyEx(changed, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    count, labels, stats, _ = cv2.connectedComponentsWithStats(joined)
+    left, top, width, height, area = stats[1:].T
+    large = area >= MIN_REGION_PIXELS
+    if not large.any():
+        return None
+    # The outline of a region is an edge in the picture that holds the thing, and background in the other.
+    outline = joined > cv2.erode(joined, np.ones((3, 3), np.uint8))
+    sharpened = np.bincount(labels[outline], _edges(after)[outline] - _edges(before)[outline], count)[1:] > 0
+    upright = (height >= MIN_PERSON_HEIGHT * len(after)) & (height >= 0.8 * width)
+    boxes = np.stack([left, top, left + width, top + height], axis=1) * (frame_height / len(after))
+    return Change(regions=boxes[large], arrivals=boxes[large & upright & sharpened])
+
+
+def is_grey(pixels: Pixels) -> bool:
+    """Whether the picture has no colour, as when a camera has switched to infrared."""
+    return bool(np.percentile(np.ptp(pixels[::8, ::8], axis=2), 99.9) <= 6)
+
+
+def _edges(picture: Pixels) -> Floats:
+    gradient = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    return cast(Floats, gradient.sum(axis=2, dtype=np.float64))

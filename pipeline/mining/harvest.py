@@ -1,0 +1,50 @@
+"""One harvest: read each camera, in any order or all at once, then spend the budget."""
+
+from typing import Any
+
+from pipeline.core.errors import UserError
+from pipeline.mining.budget import count_waiting, spend_budget
+from pipeline.mining.champions import Champions
+from pipeline.mining.visit import COUNTS, Visit
+from pipeline.store.store import Store
+
+
+class Harvest:
+    """Call `read` for each of `cameras`, from as many threads as there are cameras, and then `select`."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._cameras = {camera.name: camera for camera in store.workspace.site.cameras if camera.enabled}
+        self._reports: list[dict[str, Any]] = []
+        self._champions = Champions(store)
+
+    def cameras(self) -> list[str]:
+        """The names of the enabled cameras."""
+        return list(self._cameras)
+
+    def read(self, name: str) -> dict[str, Any]:
+        """Examine a camera's new footage. A camera that fails is reported, never raised.
+
+        Returns `camera`, `state`, `cause`, `problems` (files that were skipped) and the `COUNTS`.
+        """
+        if name not in self._cameras:
+            raise UserError(f"No enabled camera is named {name!r}. See `helmetloop cameras list`.")
+        report = Visit(self._store, self._cameras[name], self._champions).run()
+        self._reports.append(report)
+        return report
+
+    def select(self) -> dict[str, Any]:
+        """Keep the hard cases that the budget allows by now, and sum up this harvest."""
+        hard = spend_budget(self._store)
+        reports = sorted(self._reports, key=lambda report: report["camera"])
+        totals = {count: sum(report[count] for report in reports) for count in COUNTS}
+        failed = [report for report in reports if report["state"] != "ok"]
+        return {
+            "cameras": len(reports),
+            **totals,
+            "hard": hard,
+            "harvested": hard + totals["audit"],
+            "waiting": count_waiting(self._store),
+            "failed": [{key: report[key] for key in ("camera", "state", "cause")} for report in failed],
+            "problems": [problem for report in reports for problem in report["problems"]],
+        }

@@ -1,0 +1,105 @@
+"""What one read of a camera has found, saved in the same transaction as how far it got."""
+
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any, cast
+
+import cv2
+import numpy as np
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
+
+from pipeline.core.images import Pixels
+from pipeline.mining.budget import drop_surplus
+from pipeline.store.catalog import insert
+from pipeline.store.store import Store
+from pipeline.store.tables.cameras import CameraState, FileCursor, HardCase
+from pipeline.store.tables.frames import Frame
+
+SAVE_SECONDS = 5
+SAVE_BYTES = 4_000_000
+"""Pictures held in memory per camera before they are saved."""
+
+Row = dict[str, Any]
+
+
+class Superseded(Exception):
+    """A newer harvest reads this camera now, and goes on from the last save."""
+
+
+class Progress:
+    """Making one takes the camera over from any earlier read, running or killed."""
+
+    def __init__(self, store: Store, camera: str) -> None:
+        self._store, self._camera, self._reader = store, camera, uuid.uuid4().hex
+        self.audit_frames: list[Row] = []
+        self.hard_cases: list[Row] = []
+        self.cursors: dict[str, Row] = {}
+        self.audited = 0
+        """Audit frames that were saved and were new."""
+        self._saved_at = time.monotonic()
+        with store.write() as session:
+            claim = insert(session, CameraState).values(name=camera, reader=self._reader)
+            session.execute(claim.on_conflict_do_update(index_elements=["name"], set_={"reader": self._reader}))
+            query = select(CameraState.scene, CameraState.last_frame_at).where(CameraState.name == camera)
+            png, last_frame_at = session.execute(query).one()
+        self.last_frame_at: datetime | None = last_frame_at
+        self.scene = cast(Pixels, cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR)) if png else None
+        self._saved_scene = self.scene
+
+    def finished_files(self) -> dict[str, tuple[int, float] | None]:
+        """For each file with a cursor, the size and time at which it was read to its end, if it was."""
+        columns = FileCursor.path, FileCursor.finished, FileCursor.size, FileCursor.modified
+        with self._store.read() as session:
+            rows = session.execute(select(*columns).where(FileCursor.camera == self._camera))
+            return {path: (size, modified) if finished else None for path, finished, size, modified in rows}
+
+    def cursor(self, path: str) -> FileCursor | None:
+        """The saved cursor of one file."""
+        with self._store.read() as session:
+            return session.get(FileCursor, (self._camera, path))
+
+    def forget_files(self, paths: list[str]) -> None:
+        """Drop the cursors of deleted files, so that the table stays as small as the folder."""
+        for start in range(0, len(paths), 500):
+            with self._transaction({}) as session:
+                gone = FileCursor.path.in_(paths[start : start + 500])
+                session.execute(delete(FileCursor).where(FileCursor.camera == self._camera, gone))
+
+    def save_if_due(self, unread_from: datetime | None) -> None:
+        """Save often enough to bound both memory and the work that a kill repeats."""
+        held = sum(len(case["jpeg"]) for case in self.hard_cases)
+        if held > SAVE_BYTES or time.monotonic() - self._saved_at > SAVE_SECONDS:
+            self.save(unread_from=unread_from)
+
+    def save(self, **state: object) -> None:
+        """Commit frames, cursors and these columns of `CameraState` together."""
+        state["last_frame_at"] = self.last_frame_at
+        if self.scene is not None and self.scene is not self._saved_scene:
+            state["scene"] = cv2.imencode(".png", self.scene)[1].tobytes()
+        with self._transaction(state) as session:
+            add = insert(session, Frame).on_conflict_do_nothing().returning(Frame.id)
+            audited = sum(session.scalar(add.values(frame)) is not None for frame in self.audit_frames)
+            for case in self.hard_cases:
+                if session.get(Frame, case["id"]) is None:
+                    session.execute(insert(session, HardCase).values(case).on_conflict_do_nothing())
+            for day in {case["day"] for case in self.hard_cases}:
+                drop_surplus(session, day, self._store.workspace.site.harvest.hard_budget)
+            if rows := [{"camera": self._camera, "path": path, **row} for path, row in self.cursors.items()]:
+                upsert = insert(session, FileCursor)
+                newer = {column: upsert.excluded[column] for column in rows[0]}
+                session.execute(upsert.on_conflict_do_update(index_elements=["camera", "path"], set_=newer), rows)
+        self.audited += audited
+        self.audit_frames, self.hard_cases, self.cursors = [], [], {}
+        self._saved_at, self._saved_scene = time.monotonic(), self.scene
+
+    @contextmanager
+    def _transaction(self, state: Row) -> Iterator[Session]:
+        mine = update(CameraState).where(CameraState.name == self._camera, CameraState.reader == self._reader)
+        with self._store.write() as session:
+            if not session.scalar(mine.values(reader=self._reader, **state).returning(CameraState.name)):
+                raise Superseded
+            yield session

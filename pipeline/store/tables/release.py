@@ -1,1 +1,83 @@
-"""Tables of the release package."""
+"""Verdicts, decisions, signed metadata and devices."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import BigInteger, ForeignKey, String
+from sqlalchemy.orm import Mapped, mapped_column
+
+from pipeline.store.tables.base import Base, now
+
+Action = Literal["approve", "reject", "rollback", "rotate-keys", "enroll", "revoke"]
+
+
+class Judgement(Base):
+    """One verdict of the gate on a candidate, for one fleet."""
+
+    __tablename__ = "verdicts"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    fleet: Mapped[str] = mapped_column(ForeignKey("fleets.name"), primary_key=True)
+    candidate: Mapped[str] = mapped_column(ForeignKey("models.id"), index=True)
+    incumbent: Mapped[str] = mapped_column(ForeignKey("models.id"))
+    test_set: Mapped[str] = mapped_column(index=True)
+    verdict: Mapped[str]
+    evidence: Mapped[dict[str, Any]]
+    """The whole verdict, as the gate wrote it."""
+    report: Mapped[str]
+    """The hash of the HTML report, in the artifact blobs."""
+    commit: Mapped[str]
+    """The last workspace commit that gave this verdict."""
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class Decision(Base):
+    """The audit log. Rows are only ever added; rejections, bars and earlier champions are read from them."""
+
+    __tablename__ = "decisions"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    action: Mapped[Action] = mapped_column(String)
+    by: Mapped[str]
+    reason: Mapped[str] = mapped_column(default="")
+    fleet: Mapped[str | None] = mapped_column(ForeignKey("fleets.name"))
+    device: Mapped[str | None]
+    model: Mapped[str | None] = mapped_column(ForeignKey("models.id"))
+    """The model that was approved, rejected or rolled back."""
+    incumbent: Mapped[str | None] = mapped_column(ForeignKey("models.id"))
+    """The champion that an approval replaced or a rollback restored."""
+    incumbent_proven: Mapped[bool | None]
+    verdict: Mapped[str | None]
+    """The id of the verdict that an approval rests on."""
+    override: Mapped[bool] = mapped_column(default=False)
+    at: Mapped[datetime] = mapped_column(default=now)
+
+
+class SignedMetadata(Base):
+    """A TUF metadata file. Kept here, it changes in the same transaction as the champion that it names."""
+
+    __tablename__ = "signed_metadata"
+
+    role: Mapped[str] = mapped_column(primary_key=True)
+    version: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    content: Mapped[bytes]
+
+
+class Device(Base):
+    """An edge device. Only the hashes of its token and credential are kept."""
+
+    __tablename__ = "devices"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    fleet: Mapped[str] = mapped_column(ForeignKey("fleets.name"))
+    token_hash: Mapped[str] = mapped_column(unique=True)
+    token_expires_at: Mapped[datetime]
+    root_version: Mapped[int]
+    """The TUF root that its token pins."""
+    credential_hash: Mapped[str | None] = mapped_column(unique=True)
+    """Empty until the token is used."""
+    revoked_at: Mapped[datetime | None]
+    report: Mapped[dict[str, Any] | None]
+    """Its last `Report`."""
+    reported_at: Mapped[datetime | None]
+    """By the hub's clock."""

@@ -1,0 +1,40 @@
+"""The hub's web application."""
+
+from collections.abc import Awaitable, Callable
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+
+from pipeline.store.store import Store
+from pipeline.web import devices
+
+MAX_BODY_BYTES = 64 * 1024
+
+
+def create_hub(store: Store) -> FastAPI:
+    """The application for one workspace."""
+    # FastAPI's own documentation pages load scripts from the internet.
+    hub = FastAPI(openapi_url=None, docs_url=None, redoc_url=None)
+    hub.state.store = store
+    hub.include_router(devices.router)
+
+    @hub.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @hub.middleware("http")
+    async def limit_body(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+        if "transfer-encoding" in request.headers:
+            return JSONResponse({"detail": "Send a Content-Length."}, 411)
+        if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            return JSONResponse({"detail": f"A body may hold {MAX_BODY_BYTES} bytes."}, 413)
+        return await answer(request)
+
+    @hub.exception_handler(RequestValidationError)
+    async def explain(_: Request, error: RequestValidationError) -> Response:
+        # The default answer quotes the input, which may be a secret.
+        causes = (f"{'.'.join(map(str, cause['loc']))}: {cause['msg']}" for cause in error.errors())
+        return JSONResponse({"detail": "; ".join(causes)}, 422)
+
+    return hub

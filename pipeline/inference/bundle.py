@@ -35,7 +35,8 @@ class Lineage(Settings):
 
     preset: str
     weights: str = Field(description="The hash of its training weights.")
-    steps: int = Field(description="Training again for this many steps replays a timed run.")
+    steps: int = Field(description="Training again with these `steps` and `horizon` replays a timed run.")
+    horizon: int | None = None
     dataset: str | None = Field(None, description="The dataset version; none when trained outside a workspace.")
     warm_start: str | None = Field(None, description="The hash of the weights it started from.")
 

@@ -19,13 +19,19 @@ Network = Callable[[Pixels], Outputs]
 """Maps an image whose sides are multiples of `STRIDE` to boxes (A, 4) and scores (A, classes)."""
 
 
+def fit(pixels: Pixels, preprocessing: Preprocessing) -> Pixels:
+    """The frame at the scale that the network sees. Its shape is kept, and it is never enlarged."""
+    height, width = pixels.shape[:2]
+    shrink = min(1.0, preprocessing.size / max(height, width))
+    return resize(pixels, max(1, round(width * shrink)), max(1, round(height * shrink)))
+
+
 def find_candidates(
     network: Network, pixels: Pixels, classes: Sequence[str], preprocessing: Preprocessing, floor: float = MIN_SCORE
 ) -> Detections:
     """The best boxes before NMS, in the frame's own pixels. Each location offers only its likeliest class."""
     height, width = pixels.shape[:2]
-    shrink = min(1.0, preprocessing.size / max(height, width))
-    fitted = resize(pixels, max(1, round(width * shrink)), max(1, round(height * shrink)))
+    fitted = fit(pixels, preprocessing)
     rows, columns = fitted.shape[:2]
     padded = np.full((rows + -rows % STRIDE, columns + -columns % STRIDE, 3), PADDING, dtype=np.uint8)
     padded[:rows, :columns] = fitted

@@ -1,0 +1,57 @@
+"""timm's EfficientNet as a feature extractor."""
+
+from typing import Any, Self
+
+import timm
+from torch import Tensor, nn
+
+from pipeline.core.errors import UserError
+from pipeline.core.settings.training import ModelSettings
+
+
+class Backbone(nn.Module):
+    """Maps (B, 3, H, W) in 0-255 to features at strides 8, 16 and 32."""
+
+    def __init__(self, settings: ModelSettings, *, pretrained: bool) -> None:
+        super().__init__()
+        source = _create(settings.backbone, pretrained=pretrained)
+        self.stem = nn.Sequential(source.conv_stem, source.bn1)
+        self.stages = source.blocks[: settings.stages]
+        self.taps = (2, 4, settings.stages - 1)
+        self.channels = [self.stages[tap][-1].conv_pwl.out_channels for tap in self.taps]
+        like = source.conv_stem.weight
+        self.mean = nn.Buffer(255 * like.new_tensor(source.pretrained_cfg["mean"]).view(3, 1, 1))
+        self.scale = nn.Buffer(1 / 255 / like.new_tensor(source.pretrained_cfg["std"]).view(3, 1, 1))
+        self._frozen = 0
+
+    def freeze(self, stages: int) -> None:
+        """Fix the weights and statistics of the stem and the first `stages` stages, and train the rest."""
+        self._frozen = stages + 1 if stages else 0
+        for index, part in enumerate([self.stem, *self.stages]):
+            part.requires_grad_(index >= self._frozen)
+        self.train(self.training)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for part in [self.stem, *self.stages][: self._frozen]:
+            part.eval()
+        return self
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        feature, tapped = self.stem((image - self.mean) * self.scale), []
+        for index, stage in enumerate(self.stages):
+            feature = stage(feature)
+            if index in self.taps:
+                tapped.append(feature)
+        return tapped
+
+
+def _create(name: str, *, pretrained: bool) -> Any:
+    if "efficientnet_b" not in name or not timm.is_model(name):
+        raise UserError(f"model.backbone: {name!r} is none of timm's EfficientNet B0-B7.")
+    try:
+        # TensorFlow's "same" padding costs a copy per layer and only shifts the grid, which the heads learn.
+        return timm.create_model(name, pretrained=pretrained, pad_type="")
+    except Exception as error:  # the hub's client raises errors of many families
+        cause = str(error).partition("\n")[0]
+        raise UserError(f"Cannot load ImageNet weights for {name} ({cause}). Offline, train with --weights.") from None

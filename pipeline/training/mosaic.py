@@ -1,0 +1,107 @@
+"""Training pictures: Mosaics of crops around the labelled objects.
+
+Most of a frame is background. Cropping around objects shows the network several times as many per step.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+
+import numpy as np
+import torch
+
+from pipeline.core.detections import HEAD, Floats, box_area
+from pipeline.core.images import Pixels, resize
+from pipeline.core.samples import Sample
+from pipeline.core.settings.params import Params
+from pipeline.inference.frames import PADDING, fit
+from pipeline.models.assignment import Targets
+from pipeline.training.conditions import degrade, vary_light
+
+Batch = tuple[torch.Tensor, list[Targets]]
+
+CACHED_FRAMES = 600
+BACKGROUND_SHARE = 0.15
+"""Crops placed anywhere in the frame, so that what is far from people is learnt too."""
+MIN_VISIBLE = 0.5
+"""A box cut to less than this by its crop is ignored: neither an object nor background."""
+MIN_SIDE = 5
+
+
+class Mosaics:
+    """`mosaics[step]` is that step's batch. It depends on the seed and the step alone, so a run can resume."""
+
+    def __init__(self, samples: Sequence[Sample], params: Params) -> None:
+        self.samples, self.classes, self.settings = samples, params.classes, params.train
+        self._shares = np.cumsum(_frame_shares(samples))
+        self._frame = lru_cache(CACHED_FRAMES)(lambda index: fit(samples[index].pixels(), params.preprocessing))
+
+    def __getitem__(self, step: int) -> Batch:
+        random = np.random.default_rng([self.settings.seed, step])
+        pictures, targets = zip(*(self._picture(random) for _ in range(self.settings.batch)), strict=True)
+        return torch.from_numpy(np.stack(pictures)), list(targets)
+
+    def _picture(self, random: np.random.Generator) -> tuple[Pixels, Targets]:
+        side = self.settings.crop
+        canvas = np.full((side, side, 3), PADDING, dtype=np.uint8)
+        grid = int(random.choice([1, 2, 3], p=[0.08, 0.57, 0.35])) if self.settings.mosaic else 1
+        boxes, classes, ignored, excused = [], [], [], []
+        for top, bottom in _cuts(side, grid, random):
+            for left, right in _cuts(side, grid, random):
+                index = int(np.searchsorted(self._shares, random.random() * self._shares[-1]))
+                sample, tile = self.samples[index], np.array([left, top, right, bottom])
+                placed = self._paste(index, canvas[top:bottom, left:right], random) + np.tile(tile[:2], 2)
+                cut = placed.clip(np.tile(tile[:2], 2), np.tile(tile[2:], 2))
+                visible = box_area(cut) / np.maximum(box_area(placed), 1e-9)
+                for box, label, share in zip(cut, sample.truth.labels, visible, strict=True):
+                    if label in self.classes and share >= MIN_VISIBLE and min(box[2:] - box[:2]) >= MIN_SIDE:
+                        boxes.append(box)
+                        classes.append(self.classes.index(label))
+                    elif share > 0:
+                        ignored.append(box)
+                        excused.append([True] * len(self.classes))
+                ignored.append(tile)
+                excused.append([name not in sample.covers for name in self.classes])
+        return canvas, Targets(_corners(boxes), torch.tensor(classes).long(), _corners(ignored), torch.tensor(excused))
+
+    def _paste(self, index: int, tile: Pixels, random: np.random.Generator) -> Floats:
+        """Fill `tile` from one frame, and return all that frame's boxes in the tile's coordinates."""
+        sample, frame = self.samples[index], self._frame(index)
+        frame_size, tile_size = np.array(frame.shape[1::-1]), np.array(tile.shape[1::-1])
+        boxes = sample.truth.boxes * np.tile(frame_size / (sample.width, sample.height), 2)
+        zoom = float(np.exp(random.normal(0, 0.3 if tile_size.min() < self.settings.crop else 0.7)))
+        centre, extent = random.random(2) * frame_size, np.zeros(2)
+        if len(boxes) and random.random() >= BACKGROUND_SHARE:
+            favour = np.where(sample.truth.labels == HEAD, 2.0, 1.0)
+            box = boxes[random.choice(len(boxes), p=favour / favour.sum())]
+            centre, extent = (box[:2] + box[2:]) / 2, np.maximum(box[2:] - box[:2], 1)
+            zoom = min(max(zoom, 10 / extent.max()), 0.8 * (tile_size / extent).min())
+
+        window = np.clip(np.round(tile_size / zoom), 1, frame_size).astype(int)
+        slack = (window - extent).clip(min=0) * random.uniform(-0.4, 0.4, 2)
+        left, top = np.clip(centre - window / 2 + slack, 0, frame_size - window).astype(int)
+        width, height = np.clip(np.round(window * zoom), 1, tile_size).astype(int)
+        crop = vary_light(resize(frame[top : top + window[1], left : left + window[0]], width, height), random)
+        if random.random() < self.settings.degrade:
+            crop = degrade(crop, random)
+        boxes = (boxes - np.tile([left, top], 2)) * np.tile((width, height) / window, 2)
+        if random.random() < 0.5:
+            crop, boxes = crop[:, ::-1], boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0]
+        tile[:height, :width] = crop
+        return boxes
+
+
+def _frame_shares(samples: Sequence[Sample]) -> Floats:
+    """Busy frames come up more often, and so do frames of a plant or a time of day that has few."""
+    sizes = Counter((sample.plant, sample.night) for sample in samples)
+    return np.sqrt([max(len(sample.truth), 0.25) / sizes[sample.plant, sample.night] for sample in samples])
+
+
+def _cuts(side: int, count: int, random: np.random.Generator) -> list[tuple[int, int]]:
+    inner = (np.arange(1, count) + random.uniform(-0.2, 0.2, count - 1)) * side / count
+    return list(pairwise([0, *inner.astype(int).tolist(), side]))
+
+
+def _corners(boxes: Sequence[np.ndarray]) -> torch.Tensor:
+    return torch.from_numpy(np.array(boxes, dtype=np.float32).reshape(-1, 4))

@@ -1,5 +1,160 @@
 """The data commands."""
 
+from collections.abc import Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
-app = typer.Typer()
+from pipeline.cli.output import JsonFlag, note, print_json, print_table, progress
+
+if TYPE_CHECKING:
+    from pipeline.store.store import Store
+
+app = typer.Typer(help="Import and export labelled photos, and look at dataset versions.")
+
+_PROBLEMS_SHOWN = 20
+
+
+class Format(StrEnum):
+    """What `data export` writes."""
+
+    COCO = "coco"
+    YOLO = "yolo"
+    VOC = "voc"
+
+
+@app.command("import")
+def import_(
+    path: Annotated[Path, typer.Argument(help="A folder, a zip, or one JSON, XML or YAML label file.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Add photos with YOLO, Pascal VOC, COCO, CVAT or Label Studio labels. Importing twice adds nothing.
+
+    \b
+    Example:
+      helmetloop data import ~/site-photos.zip
+    """
+    from pipeline.datasets.formats.source import NothingUsableError
+    from pipeline.datasets.importing import Imported, import_photos
+
+    def show(result: Imported) -> None:
+        if as_json:
+            return print_json(result.to_json())
+        problems = result.report.problems
+        for line in (*problems[:_PROBLEMS_SHOWN], *result.report.notes()):
+            note(line)
+        if len(problems) > _PROBLEMS_SHOWN:
+            note(f"{len(problems) - _PROBLEMS_SHOWN} more problems are not shown; --json lists them all.")
+        return None
+
+    try:
+        with progress("Importing") as advance:
+            result = import_photos(_open_store(), path, advance)
+    except NothingUsableError as error:
+        show(Imported(error.report))
+        raise
+    show(result)
+    if not as_json:
+        print(f"Added {result.images} labelled images ({_counts(result.boxes)}).")
+        print(f"Updated: {result.updated}. Already here: {result.unchanged}. Problems: {len(result.report.problems)}.")
+
+
+@app.command()
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    format_: Annotated[Format, typer.Option("--format", case_sensitive=False, help="The label format.")] = Format.COCO,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write all labelled frames, with their images and splits, for another tool.
+
+    \b
+    Example:
+      helmetloop data export ~/frames --format coco
+    """
+    from pipeline.datasets.exporting import export_frames
+
+    with progress("Exporting") as advance:
+        result = export_frames(_open_store(), folder, format_, advance)
+    if result["partial"] and format_ != Format.COCO:
+        note(f"{result['partial']} frames were not labelled for every class, which only the COCO export records.")
+    if as_json:
+        print_json(result)
+    else:
+        print(f"Wrote {result['images']} images ({_counts(result['boxes'])}) to {folder}.")
+
+
+@app.command()
+def versions(
+    create: Annotated[bool, typer.Option("--create", help="First record the current labels as a version.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """List the dataset versions, oldest first. Each retrain records one.
+
+    \b
+    Example:
+      helmetloop data versions --create
+    """
+    from pipeline.datasets.history import list_versions
+    from pipeline.datasets.versions import create_version
+
+    store = _open_store()
+    if create:
+        with progress("Packing and pushing"):
+            version = create_version(store)
+        note(f"The current labels are version {version.id[:12]}.")
+    listed = list_versions(store)
+    if as_json:
+        print_json(listed)
+    elif listed:
+        rows = (
+            (
+                v["id"][:12],
+                v["created_at"][:16].replace("T", " "),
+                v["commit"][:12],
+                *map(_counts, (v["frames"], v["boxes"])),
+            )
+            for v in listed
+        )
+        print_table(("Version", "Created (UTC)", "Commit", "Frames", "Boxes"), rows)
+    else:
+        print("There is no dataset version yet. A retrain records one, and so does --create.")
+
+
+@app.command()
+def diff(
+    first: Annotated[str, typer.Argument(metavar="A", help="The start of a version's id.")],
+    second: Annotated[str, typer.Argument(metavar="B", help="The start of another's.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Show how two dataset versions differ in frames, labels, classes and plants.
+
+    \b
+    Example:
+      helmetloop data diff 3fa9 c07e
+    """
+    from pipeline.datasets.history import diff_versions
+
+    changes = diff_versions(_open_store(), first, second)
+    if as_json:
+        print_json(changes)
+        return
+    print(f"Frames: {_counts({how: len(changes[how]) for how in ('added', 'removed', 'relabelled')})}.")
+    rows = (
+        (title.format(name), count["before"], count["after"], f"{count['after'] - count['before']:+}")
+        for key, title in {"splits": "{} frames", "classes": "{} boxes", "plants": "frames of {}"}.items()
+        for name, count in changes[key].items()
+    )
+    print_table(("", changes["before"][:12], changes["after"][:12], "Change"), rows)
+
+
+def _open_store() -> "Store":
+    from pipeline.core.workspace import Workspace
+    from pipeline.store.store import Store
+
+    return Store(Workspace.find())
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.items()) or "no boxes"

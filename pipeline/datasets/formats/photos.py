@@ -13,7 +13,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from pipeline.core.classes import ClassMap
-from pipeline.core.detections import Detections, box_area
+from pipeline.core.detections import UNSURE, Detections, box_area
 from pipeline.core.errors import UserError
 from pipeline.core.files import hash_bytes
 from pipeline.core.settings.params import Params
@@ -51,7 +51,8 @@ def check_photos(
     progress: Progress | None = None,
 ) -> list[Photo]:
     """One photo for each distinct image. `keep` is given each usable image's bytes and returns its frame id."""
-    class_map = cache(lambda names: ClassMap(names, params.classes, params.aliases))
+    # A source without a single class name is a set of confirmed empty scenes.
+    class_map = cache(lambda names: ClassMap(names or params.classes, params.classes, params.aliases))
 
     def check(batch: Sequence[Entry]) -> tuple[list[Photo], Report]:
         found, part = [], Report(report.root)
@@ -60,8 +61,8 @@ def check_photos(
                 content, classes = read_file(entry.image), class_map(entry.names)
                 glance, truth = glance_at(content), None
                 if entry.boxes:
-                    truth = _renamed(_upright(entry.boxes, entry.size, glance, content), classes, part.ignored)
-                    truth = _repaired(truth, glance, part.repaired)
+                    drawn = _upright(entry.boxes, entry.size, glance, content)
+                    truth = _repaired(_renamed(drawn, entry.crowds, classes, part.ignored), glance, part.repaired)
                     if not classes.covers:
                         continue
                 found.append(Photo(keep(content), entry.image, glance, truth, classes.covers, entry.split))
@@ -81,6 +82,8 @@ def check_photos(
                 progress(done, len(batches))
     finally:
         pool.shutdown(cancel_futures=True)
+    for covers in {photo.covers for photo in photos.values()}:
+        report.uncovered |= set(params.classes) - set(covers)
     if foreign := [entry for entry in entries if entry.boxes and not class_map(entry.names).covers]:
         cause = f"none of the source's classes ({', '.join(foreign[0].names[:20])}) is ours"
         fix = "map one in params.yaml, as in `aliases: {NAME: head}`"
@@ -89,22 +92,18 @@ def check_photos(
 
 
 def same_boxes(first: Detections, second: Detections) -> bool:
-    """Whether two labellings agree to a pixel, in any order."""
-    close = (np.abs(first.boxes[:, None] - second.boxes) <= 1).all(axis=2) & (first.labels[:, None] == second.labels)
+    """Whether two labellings differ by no more than their order and rounding to whole pixels."""
+    close = (np.abs(first.boxes[:, None] - second.boxes) < 0.51).all(axis=2) & (first.labels[:, None] == second.labels)
     return len(first) == len(second) and bool(close.any(axis=0).all() and close.any(axis=1).all())
 
 
 def _preferred(first: Photo | None, second: Photo, report: Report) -> Photo:
-    """Of two copies of an image: the labelled one, then the one for training, then the first."""
-    if first is None or first.truth is None:
-        return second
-    if second.truth is None:
-        return first
+    """Of two copies of an image: the one for training, or else the first."""
+    if first is None or first.truth is None or second.truth is None:
+        return first or second
     kept, other = (second, first) if second.split == "train" != first.split else (first, second)
     if not same_boxes(first.truth, second.truth):
-        report.problem(
-            other.file, f"labelled twice, differently; the first labels of {report.name(kept.file)} are kept"
-        )
+        report.problem(other.file, f"labelled twice, differently; the labels of {report.name(kept.file)} are kept")
     elif other.split and other.split != kept.split:
         report.problem(other.file, f"a twin of {report.name(kept.file)} in another split; only that one is kept")
     return kept
@@ -129,9 +128,11 @@ def _upright(
     return Detections.of(boxes, drawn.labels)
 
 
-def _renamed(drawn: Detections, classes: ClassMap, ignored: Counter[str]) -> Detections:
+def _renamed(drawn: Detections, crowds: tuple[int, ...], classes: ClassMap, ignored: Counter[str]) -> Detections:
     theirs = drawn.labels.tolist()
     ours = [classes.get(name) for name in theirs]
+    for position in crowds:
+        ours[position] = ours[position] and UNSURE
     ignored.update(name for name, match in zip(theirs, ours, strict=True) if not match)
     return Detections.of(drawn.boxes[np.array([bool(name) for name in ours], bool)], [name for name in ours if name])
 

@@ -1,16 +1,22 @@
 """Reading a labelled folder in whichever formats it holds."""
 
+import json
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from xml.etree import ElementTree
 
 from pipeline.core.errors import UserError
 from pipeline.core.samples import Location, Sample
 from pipeline.core.settings.params import Params
 from pipeline.core.splits import Split
-from pipeline.datasets.formats.folder import Folder, fold, split_named
+from pipeline.datasets.formats.coco import read_coco
+from pipeline.datasets.formats.cvat import read_cvat
+from pipeline.datasets.formats.folder import ROLE_FOLDERS, Folder, fold, split_named
+from pipeline.datasets.formats.label_studio import read_label_studio
 from pipeline.datasets.formats.photos import Progress, check_photos
-from pipeline.datasets.formats.source import Entry, Report, read_lines
+from pipeline.datasets.formats.source import Entry, NothingUsableError, Report, read_file, read_lines
+from pipeline.datasets.formats.voc import read_voc
 from pipeline.datasets.formats.yolo import read_yolo
 from pipeline.datasets.twins import Placement, place
 
@@ -46,29 +52,79 @@ def read_samples(path: Path, params: Params, progress: Progress | None = None) -
             )
         )
     if not samples:
-        raise nothing_usable(path, report)
+        raise NothingUsableError(path, report)
     return samples, report
 
 
-def nothing_usable(path: Path, report: Report) -> UserError:
-    """The error for a source that gave no photo, with the first cause."""
-    cause = report.problems[0] if report.problems else "Give images with YOLO, VOC, COCO, CVAT or Label Studio labels"
-    return UserError(f"{path} holds no usable labelled image. {cause}.")
-
-
 def read_entries(path: Path) -> tuple[list[Entry], Report]:
-    """Parse a folder's label files, without opening an image. Images that no file mentions are unlabelled."""
-    if not path.is_dir():
-        raise UserError(f"{path} is not a folder. Give a folder of images and their labels.")
-    folder = Folder(path.resolve())
+    """Parse the label files in a folder, or one label file, without opening an image.
+
+    Images in a folder that no label file mentions are unlabelled.
+    """
+    folder, chosen = _open_folder(path)
     report = Report(folder.root)
-    entries = list(read_yolo(folder, report))
-    entries += [Entry(image=image) for image in folder.images if image not in folder.claimed]
+    entries = [] if chosen else list(read_yolo(folder, report))
+    for suffix, read in ((".xml", _read_xml), (".json", _read_json)):
+        entries += read([file for file in folder.ending(suffix) if chosen in (None, file)], folder, report)
+    if not chosen:
+        entries += [Entry(image=image) for image in folder.images if image not in folder.claimed]
+        for archive in folder.ending(".zip"):
+            report.problem(archive, "a zip inside a folder or a zip is not opened; import it by itself")
     listed = _listed_splits(folder, report)
     for index, entry in enumerate(entries):
         split = split_named(*folder.folders_of(entry.image)) or entry.split or listed.get(fold(entry.image.stem))
         entries[index] = replace(entry, split=split)
     return entries, report
+
+
+def _open_folder(path: Path) -> tuple[Folder, Path | None]:
+    """The folder to search, and the one label file to read if `path` is one."""
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Give a folder of images and their labels.")
+    if path.is_dir():
+        return Folder(path.resolve()), None
+    parent = path.parent.resolve()
+    if path.suffix.lower() in (".yaml", ".yml"):
+        return Folder(parent), None
+    if path.suffix.lower() in (".json", ".xml"):
+        return Folder(parent.parent if parent.name.lower() in ROLE_FOLDERS else parent), parent / path.name
+    raise UserError(f"{path} is not a folder or a JSON, XML or YAML label file. If it is an archive, unpack it first.")
+
+
+def _read_xml(files: list[Path], folder: Folder, report: Report) -> list[Entry]:
+    voc, cvat = [], []
+    for file in files:
+        folder.claimed.update(folder.namesakes(file))  # so that a broken file's image does not pass for unlabelled
+        with report.blaming(file):
+            document = ElementTree.fromstring(read_file(file))
+            if document.tag == "annotation":
+                voc.append(read_voc(document, file, folder))
+            elif document.tag == "annotations":
+                cvat += read_cvat(document, file, folder, report)
+    return [*_with_all_names(voc, folder, report), *cvat]
+
+
+def _read_json(files: list[Path], folder: Folder, report: Report) -> list[Entry]:
+    coco, tasks = [], []
+    for file in files:
+        with report.blaming(file):
+            document = json.loads(read_file(file))
+            if isinstance(document, dict) and {"images", "annotations"} <= document.keys():
+                coco += read_coco(document, file, folder, report)
+            else:
+                tasks += read_label_studio(document, file, folder, report)
+    return [*coco, *_with_all_names(tasks, folder, report)]
+
+
+def _with_all_names(entries: list[Entry], folder: Folder, report: Report) -> list[Entry]:
+    """Where a format declares no classes, they are the names in use, and those in a VOC `labelmap.txt`."""
+    names = {name for entry in entries for name in entry.names}
+    for file in folder.ending(".txt"):
+        if entries and file.name == "labelmap.txt":
+            with report.blaming(file):
+                names |= {line.partition(":")[0] for line in read_lines(file) if line and not line.startswith("#")}
+    shared = tuple(sorted(names))
+    return [replace(entry, names=shared) for entry in entries]
 
 
 def _listed_splits(folder: Folder, report: Report) -> dict[str, Split]:

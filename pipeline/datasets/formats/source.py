@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from pipeline.core.detections import Detections
 from pipeline.core.errors import UserError
 from pipeline.core.splits import Split
@@ -25,11 +28,19 @@ class Entry:
     size: tuple[float, float] | None = None
     """The width and height that the source says the boxes were drawn on."""
     split: Split | None = None
+    crowds: tuple[int, ...] = ()
+    """The positions of boxes that stand for many objects. They become `unsure`."""
 
 
 def in_pixels(boxes: Detections) -> Callable[[int, int], Detections]:
     """`Entry.boxes` for boxes that do not depend on the image's size."""
     return lambda width, height: boxes
+
+
+def enclosing_box(points: ArrayLike) -> list[float]:
+    """The box around a polygon's x y pairs."""
+    corners = np.asarray(points, dtype=np.float64).reshape(-1, 2)
+    return [*corners.min(axis=0).tolist(), *corners.max(axis=0).tolist()]
 
 
 @dataclass
@@ -43,6 +54,8 @@ class Report:
     """Boxes, by a name that nothing maps."""
     repaired: Counter[str] = field(default_factory=Counter)
     """Boxes that were `clipped`, `ordered` or `dropped`."""
+    uncovered: set[str] = field(default_factory=set)
+    """Our classes that a source has no name for."""
     unlabelled: int = 0
 
     def name(self, file: Path) -> str:
@@ -83,9 +96,21 @@ class Report:
         if +self.repaired:
             counts = ", ".join(f"{count} {how}" for how, count in sorted((+self.repaired).items()))
             lines.append(f"Boxes outside the image, with swapped corners or without area: {counts}.")
+        if self.uncovered:
+            names = ", ".join(sorted(self.uncovered))
+            lines.append(f"A source has no class for {names}, so its photos say nothing about that class.")
         if self.unlabelled:
             lines.append(f"Images without labels: {self.unlabelled}.")
         return lines
+
+
+class NothingUsableError(UserError):
+    """A source gave no labelled photo. The message holds the first cause, and `report` all of them."""
+
+    def __init__(self, path: Path, report: Report) -> None:
+        fix = "Give images with YOLO, Pascal VOC, COCO, CVAT or Label Studio labels"
+        super().__init__(f"{path} holds no usable labelled image. {next(iter(report.problems), fix)}.")
+        self.report = report
 
 
 def read_file(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:

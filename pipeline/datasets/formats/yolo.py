@@ -13,7 +13,7 @@ from pipeline.core.detections import Detections
 from pipeline.core.errors import UserError
 from pipeline.core.splits import Split
 from pipeline.datasets.formats.folder import Folder, split_named
-from pipeline.datasets.formats.source import Entry, Report, read_file, read_lines
+from pipeline.datasets.formats.source import Entry, Report, enclosing_box, read_file, read_lines
 
 _NAME_LISTS = ("classes.txt", "_classes.txt", "labels.txt")
 _ROW = re.compile(r"\d+(\s+-?[\d.]+){4}")
@@ -76,7 +76,7 @@ def _read_rows(file: Path, names: dict[int, str]) -> Detections:
     return Detections.of(boxes, labels)
 
 
-def _read_row(line: str, names: dict[int, str]) -> tuple[str, tuple[float, ...]]:
+def _read_row(line: str, names: dict[int, str]) -> tuple[str, list[float]]:
     if "," in line or ";" in line:
         raise UserError("commas or semicolons; separate the values with spaces and write decimals with a point")
     try:
@@ -93,8 +93,8 @@ def _read_row(line: str, names: dict[int, str]) -> tuple[str, tuple[float, ...]]
         raise UserError("pixel values or no numbers; YOLO takes fractions from 0 to 1 of the image's width and height")
     if len(values) == 4:
         x, y, width, height = values
-        return names[int(index)], (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-    return names[int(index)], (min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]))
+        return names[int(index)], [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+    return names[int(index)], enclosing_box(values)
 
 
 def _find_legend(place: Path, report: Report) -> _Legend | None:

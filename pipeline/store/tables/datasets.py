@@ -1,1 +1,37 @@
-"""Tables of the datasets package."""
+"""Imported photos and dataset versions."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ForeignKey
+from sqlalchemy.orm import Mapped, mapped_column
+
+from pipeline.store.tables.base import Base, now
+
+
+class ImportedPhoto(Base):
+    """What lets a later import recognise near-duplicates of a frame."""
+
+    __tablename__ = "imported_photos"
+
+    frame_id: Mapped[str] = mapped_column(ForeignKey("frames.id"), primary_key=True)
+    name: Mapped[str]
+    """The source's name and the file's path in it."""
+    thumbnail: Mapped[bytes]
+    twin: Mapped[str | None]
+    """A near-duplicate frame in an earlier split. A photo that has one is left out of dataset versions."""
+
+
+class DatasetVersion(Base):
+    """A version that was pushed and committed. Its manifest is the artifact blob named by `id`."""
+
+    __tablename__ = "dataset_versions"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    commit: Mapped[str]
+    """The first commit that holds it."""
+    frames: Mapped[dict[str, Any]]
+    """Counts by split."""
+    boxes: Mapped[dict[str, Any]]
+    """Counts by class."""
+    created_at: Mapped[datetime] = mapped_column(default=now)

@@ -1,0 +1,159 @@
+"""Bringing labelled photos from outside into the catalog."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import insert, select, update
+from sqlalchemy.orm import Session
+
+from pipeline.core.detections import UNSURE, Detections
+from pipeline.core.images import admit_image
+from pipeline.core.splits import Split
+from pipeline.datasets.formats.archive import unpacked
+from pipeline.datasets.formats.folder import split_named
+from pipeline.datasets.formats.photos import Photo, Progress, check_photos, same_boxes
+from pipeline.datasets.formats.read import read_entries
+from pipeline.datasets.formats.source import NothingUsableError, Report
+from pipeline.datasets.twins import Placement, place
+from pipeline.store.leases import lease
+from pipeline.store.store import Store
+from pipeline.store.tables.base import now
+from pipeline.store.tables.datasets import ImportedPhoto
+from pipeline.store.tables.frames import Annotation, Frame
+
+AUTHOR_PREFIX = "import:"
+_IDS_PER_QUERY = 5000
+
+
+@dataclass
+class Imported:
+    """What an import changed."""
+
+    report: Report
+    images: int = 0
+    """Frames that had no labels before."""
+    boxes: Counter[str] = field(default_factory=Counter)
+    """On those frames, by class."""
+    updated: int = 0
+    """Frames whose labels from an earlier import were replaced."""
+    unchanged: int = 0
+
+    def to_json(self) -> dict[str, Any]:
+        """The result of `data import --json`."""
+        report = self.report
+        return {
+            "images": self.images,
+            "boxes": dict(self.boxes),
+            "ignored": dict(report.ignored),
+            "problems": report.problems,
+            "updated": self.updated,
+            "unchanged": self.unchanged,
+            "unlabelled": report.unlabelled,
+            "repaired": {how: report.repaired[how] for how in ("clipped", "ordered", "dropped")},
+            "notes": report.notes(),
+        }
+
+
+def import_photos(store: Store, path: Path, progress: Progress | None = None) -> Imported:
+    """Import a folder, a zip or a label file. The catalog takes all of it in one transaction, or none."""
+    params = store.workspace.params
+
+    def keep(content: bytes) -> str:
+        return store.frames.put(admit_image(content)[0])
+
+    # One at a time, or twins in two imports would not see each other.
+    with lease(store, "import", wait=True, seconds=15), unpacked(path, store.workspace.state / "unpacked") as source:
+        entries, report = read_entries(source)
+        labelled = check_photos([entry for entry in entries if entry.boxes], params, report, keep, progress)
+        if not labelled:
+            raise NothingUsableError(path, report)
+        unlabelled = check_photos([entry for entry in entries if not entry.boxes], params, report, keep, progress)
+        photos = {photo.frame: photo for photo in (*unlabelled, *labelled)}
+        report.unlabelled = len(photos) - len(labelled)
+        result = Imported(report, boxes=Counter(dict.fromkeys(params.classes, 0)))
+        _record(store, photos, _printable(path.resolve().name), _split_of_part(path), result)
+    return result
+
+
+def _split_of_part(path: Path) -> Split | None:
+    """`set/val` is a source's own split when `set/train` lies beside it. A lone folder named `test` is not."""
+    path = path.resolve()
+    split = split_named(path.stem)
+    return split if split and {split_named(other.stem) for other in path.parent.iterdir()} - {split, None} else None
+
+
+def _record(store: Store, photos: dict[str, Photo], source: str, split: Split | None, result: Imported) -> None:
+    with store.read() as session:
+        columns = Frame.id, ImportedPhoto.thumbnail, Frame.split, Frame.group, ImportedPhoto.twin, ImportedPhoto.name
+        rows = session.execute(select(*columns).join_from(ImportedPhoto, Frame).order_by(Frame.id)).all()
+        stored = {
+            frame for ids in _chunks([*photos]) for frame in session.scalars(select(Frame.id).where(Frame.id.in_(ids)))
+        }
+    known = [Placement(*row[:-1]) for row in rows]
+    new = [Placement(p.frame, p.glance.thumbnail, p.split or split) for p in photos.values() if p.frame not in stored]
+    counted = [photo for photo in (*known, *new) if not photo.twin]
+    place(known, new)
+    names = {photo.frame: _printable(f"{source}/{result.report.name(photo.file)}") for photo in photos.values()}
+    names |= {row.id: row.name for row in rows}
+    with store.write() as session:
+        if new:
+            session.execute(insert(Frame), [_frame_row(placed, photos[placed.frame], source) for placed in new])
+            session.execute(
+                insert(ImportedPhoto),
+                [{"frame_id": p.frame, "name": names[p.frame], "thumbnail": p.thumbnail} for p in new],
+            )
+        for photo in counted:
+            if photo.twin:
+                session.execute(update(ImportedPhoto), [{"frame_id": photo.frame, "twin": photo.twin}])
+                cause = f"a twin of {names[photo.twin]} in another split; left out of evaluation"
+                result.report.problems.append(f"{names[photo.frame]}: {cause}")
+        _label(session, photos, f"{AUTHOR_PREFIX}{source}", result)
+
+
+def _frame_row(placed: Placement, photo: Photo, source: str) -> dict[str, object]:
+    size = {"width": photo.glance.width, "height": photo.glance.height}
+    origin = {"origin": "import", "reason": f"Imported from {source}"}
+    return {"id": photo.frame, "group": placed.group, "split": placed.split, **size, **origin}
+
+
+def _label(session: Session, photos: dict[str, Photo], author: str, result: Imported) -> None:
+    for ids in _chunks([*photos]):
+        earlier = {row.frame_id: row for row in session.scalars(select(Annotation).where(Annotation.frame_id.in_(ids)))}
+        for photo in map(photos.__getitem__, ids):
+            if photo.truth is None:
+                continue
+            if row := earlier.get(photo.frame):
+                _relabel(row, photo, photo.truth, author, result)
+                continue
+            boxes = photo.truth.to_rows()
+            session.add(Annotation(frame_id=photo.frame, boxes=boxes, covers=list(photo.covers), author=author))
+            result.images += 1
+            result.boxes.update(photo.truth.labels.tolist())
+        session.flush()
+
+
+def _relabel(row: Annotation, photo: Photo, truth: Detections, author: str, result: Imported) -> None:
+    """A later import replaces an earlier one's boxes, but only of the classes that it covers."""
+    replaced = {*photo.covers, *([UNSURE] if set(row.covers) <= set(photo.covers) or len(truth.named(UNSURE)) else [])}
+    boxes = truth.to_rows() + [box for box in row.boxes if box["label"] not in replaced]
+    covers = list(dict.fromkeys([*row.covers, *photo.covers]))
+    agrees = same_boxes(Detections.from_rows(boxes), Detections.from_rows(row.boxes))
+    if row.author.startswith(AUTHOR_PREFIX) and not (agrees and covers == row.covers):
+        row.boxes, row.covers, row.author, row.updated_at = boxes, covers, author, now()
+        result.updated += 1
+        return
+    result.unchanged += 1
+    if not agrees:
+        result.report.problem(photo.file, "an annotator labelled it differently; the annotator's labels are kept")
+
+
+def _chunks(ids: Sequence[str]) -> list[Sequence[str]]:
+    return [ids[first : first + _IDS_PER_QUERY] for first in range(0, len(ids), _IDS_PER_QUERY)]
+
+
+def _printable(name: str) -> str:
+    """A file name that is not valid Unicode cannot be stored as it is."""
+    return name.encode(errors="backslashreplace").decode()

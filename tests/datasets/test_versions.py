@@ -1,0 +1,127 @@
+import shutil
+import tarfile
+
+import pytest
+from sqlalchemy import select
+
+from pipeline.core.errors import UserError
+from pipeline.core.files import hash_bytes
+from pipeline.datasets import shards, versions
+from pipeline.datasets.history import diff_versions, list_versions
+from pipeline.datasets.importing import import_photos
+from pipeline.datasets.repository import checkout, dvc, git
+from pipeline.datasets.versions import create_version, load_samples
+from pipeline.store.tables.frames import Annotation
+from tests.support.photos import BOX, yolo_folder
+
+
+def contents(folder):
+    return {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+@pytest.fixture
+def labelled(store, tmp_path):
+    import_photos(store, yolo_folder(tmp_path / "first", {"train/a": 1, "train/b": 2, "val/c": 3}))
+    return store
+
+
+@pytest.fixture
+def without_dvc(monkeypatch):
+    """For tests of the data folder alone, since each start of DVC takes a second."""
+    monkeypatch.setattr(versions, "track_and_commit", lambda *_: "commit")
+
+
+def test_no_labels_give_no_version(store):
+    with pytest.raises(UserError, match="No frame is labelled"):
+        create_version(store)
+
+
+def test_an_old_version_restores_byte_for_byte_and_a_corrupted_remote_is_caught(labelled, tmp_path):
+    workspace, data = labelled.workspace, labelled.workspace.root / "data"
+    first = create_version(labelled)
+    before = contents(data)
+    assert (first.frames, first.boxes) == ({"train": 2, "val": 1, "test": 0}, {"helmet": 0, "head": 3})
+    assert create_version(labelled) == first
+    import_photos(labelled, yolo_folder(tmp_path / "second", {"d": 4}))
+    assert create_version(labelled).commit != first.commit
+    assert git(workspace.root, "status", "--porcelain") == ""
+
+    clone, remote = tmp_path / "clone", workspace.state / "dvc" / "remote"
+    git(tmp_path, "clone", workspace.root, clone)
+    git(clone, "checkout", first.commit)
+    shutil.copytree(remote, clone / remote.relative_to(workspace.root))
+    dvc(clone, "pull")
+    assert contents(clone / "data") == before
+    version, samples = load_samples(clone / "data")
+    assert version == first.id
+    assert [sample.truth.boxes.tolist() for sample in samples] == [[BOX]] * 3
+    assert all(hash_bytes(sample.location.read()) == sample.frame for sample in samples)
+
+    shard = max((file for file in remote.rglob("*") if file.is_file()), key=lambda file: file.stat().st_size)
+    shard.chmod(0o644)
+    shard.write_bytes(shard.read_bytes()[::-1])
+    shutil.rmtree(workspace.state / "dvc" / "cache")
+    with pytest.raises(UserError, match="dvc failed"):
+        checkout(workspace, first.commit, tmp_path / "run")
+
+
+def test_a_new_version_packs_only_new_frames_and_the_diff_names_the_changes(labelled, tmp_path, without_dvc):
+    data = labelled.workspace.root / "data"
+    first, old = create_version(labelled), contents(data / "shards")
+    with labelled.write() as session:
+        corrected = session.scalars(select(Annotation)).first()
+        corrected.boxes = [{"label": "unsure", "box": BOX}]
+    import_photos(labelled, yolo_folder(tmp_path / "second", {"d": 4}))
+    second = create_version(labelled)
+
+    (added,) = contents(data / "shards").items() - old.items()
+    changes = diff_versions(labelled, first.id[:8], second.id[:8])
+    with tarfile.open(data / "shards" / added[0]) as shard:
+        assert shard.getnames() == [f"{frame}.jpg" for frame in changes["added"]]
+    assert (len(changes["added"]), changes["removed"], changes["relabelled"]) == (1, [], [corrected.frame_id])
+    assert changes["classes"]["unsure"] == {"before": 0, "after": 1}
+    assert [version["id"] for version in list_versions(labelled)] == [first.id, second.id]
+    assert b".tar" not in (data / "manifest.json").read_bytes()
+
+
+def test_the_id_depends_on_the_labels_and_not_on_their_order_or_the_shards(labelled, without_dvc, monkeypatch):
+    def draw(*boxes):
+        with labelled.write() as session:
+            session.scalars(select(Annotation)).first().boxes = [{"label": "head", "box": box} for box in boxes]
+        return create_version(labelled).id
+
+    first = draw([1, 2, 3, 4], BOX)
+    shutil.rmtree(labelled.workspace.root / "data")
+    monkeypatch.setattr(shards, "SHARD_BYTES", 1)
+    assert draw(BOX, [1.0, 2.0, 3.0, 4.0]) == first != draw(BOX)
+
+
+@pytest.mark.parametrize("writes", range(5))
+def test_the_next_run_finishes_one_that_stopped_at_any_write(labelled, without_dvc, monkeypatch, writes):
+    data, write, allowed = labelled.workspace.root / "data", shards.write_atomically, iter(range(writes))
+    monkeypatch.setattr(shards, "SHARD_BYTES", 1)
+
+    def write_or_die(path, content):
+        if next(allowed, None) is None:
+            write(path.with_name(f".{path.name}.draft"), content[:9])
+            raise KeyboardInterrupt
+        write(path, content)
+
+    with monkeypatch.context() as dying, pytest.raises(KeyboardInterrupt):
+        for module in (shards, versions):
+            dying.setattr(module, "write_atomically", write_or_die)
+        create_version(labelled)
+    assert list_versions(labelled) == []
+    assert create_version(labelled).id == load_samples(data)[0]
+    assert len(contents(data)) == 5
+
+
+def test_a_damaged_shard_is_refused_and_then_packed_again(labelled, without_dvc):
+    data = labelled.workspace.root / "data"
+    create_version(labelled)
+    (shard,) = (data / "shards").iterdir()
+    shard.write_bytes(shard.read_bytes()[::-1])
+    with pytest.raises(UserError, match="damaged"):
+        load_samples(data)
+    create_version(labelled)
+    assert len(load_samples(data)[1]) == 3

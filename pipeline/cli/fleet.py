@@ -1,5 +1,93 @@
-"""The fleet commands."""
+"""The commands that manage devices from the hub."""
+
+import getpass
+from typing import Annotated
 
 import typer
 
-app = typer.Typer()
+from pipeline.cli.output import JsonFlag, note, print_json, print_table
+from pipeline.cli.release import ByOption, FleetOption, ReasonOption, choose_fleet, open_store
+
+app = typer.Typer(help="Enrol edge devices, see what they run, and revoke them.")
+
+NameArgument = Annotated[str, typer.Argument(help="The device's name: letters, digits, `-` and `_`.")]
+
+
+@app.command()
+def enroll(
+    name: NameArgument,
+    fleet: FleetOption = None,
+    hub_url: Annotated[
+        str | None, typer.Option(help="The hub's https:// address, for a device on another machine.")
+    ] = None,
+    by: ByOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Print a one-time token for a new device.
+
+    \b
+    Example:
+      helmetloop fleet enroll gate-1 --hub-url https://hub.example.com
+    """
+    from pipeline.release.devices import TOKEN_LIFETIME, create_enrolment
+    from pipeline.services.addresses import endpoint
+
+    store = open_store()
+    fleet, hub = choose_fleet(store, fleet), hub_url or endpoint(store.workspace, "hub").url
+    token = create_enrolment(store, name, fleet, hub, by or getpass.getuser())
+    if as_json:
+        print_json({"name": name, "fleet": fleet, "hub": hub, "token": token})
+        return
+    typer.echo(token)
+    note(f"This token works once, within {TOKEN_LIFETIME.days} days, on a device that can reach {hub}. There, run:")
+    note("  HELMETLOOP_TOKEN=<token> helmetloop edge run --state DIR --source rtsp://CAMERA")
+
+
+@app.command()
+def status(as_json: JsonFlag = False) -> None:
+    """Show what each device last said it runs.
+
+    \b
+    Example:
+      helmetloop fleet status
+    """
+    from pipeline.release.devices import device_states
+
+    devices = device_states(open_store())
+    if as_json:
+        print_json(devices)
+        return
+    if not devices:
+        typer.echo("No devices yet. Add one with `helmetloop fleet enroll NAME`.")
+        return
+    print_table(
+        ["Device", "Fleet", "State", "Running", "Frames", "Detections", "Last report"],
+        (
+            [
+                *(device[key] for key in ("name", "fleet", "state")),
+                (device["running"] or "")[:12],
+                *(device[key] for key in ("frames", "detections", "reported_at")),
+            ]
+            for device in devices
+        ),
+    )
+    for device in devices:
+        for problem in device["problems"]:
+            typer.echo(f"{device['name']}: {problem}")
+
+
+@app.command()
+def revoke(name: NameArgument, reason: ReasonOption = "", by: ByOption = None, as_json: JsonFlag = False) -> None:
+    """End a device's access to the hub. It goes on detecting with the model that it has.
+
+    \b
+    Example:
+      helmetloop fleet revoke gate-1 --reason "Stolen"
+    """
+    from pipeline.release import devices
+
+    devices.revoke(open_store(), name, by or getpass.getuser(), reason)
+    if as_json:
+        print_json({"name": name, "state": "revoked"})
+    else:
+        typer.echo(f"Revoked {name}.")

@@ -1,5 +1,6 @@
-"""Looking up models and what the gate said of them."""
+"""Models and what the gate said of them."""
 
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import distinct, func, select
@@ -7,8 +8,10 @@ from sqlalchemy.orm import Session
 
 from pipeline.core.errors import UserError
 from pipeline.core.files import write_atomically
+from pipeline.evaluation.verdict import REPORT_FILE, Verdict
 from pipeline.inference.bundle import Manifest
 from pipeline.release.audit import audit_log, barred_models, rejections
+from pipeline.store.catalog import insert
 from pipeline.store.store import Store
 from pipeline.store.tables.models import Fleet, Model
 from pipeline.store.tables.release import Judgement
@@ -31,6 +34,22 @@ def find_model(store: Store, name: str) -> str:
             "from `helmetloop release list`."
         )
     return found[0]
+
+
+def record_verdicts(store: Store, commit: str, verdicts: list[Verdict], reports: Path) -> None:
+    """Keep verdicts on stored models, all or none, with their reports from `reports/gate/<fleet>/`."""
+    rows = [
+        verdict.model_dump(include={"id", "fleet", "candidate", "incumbent", "test_set", "verdict"})
+        | {
+            "evidence": verdict.model_dump(mode="json"),
+            "report": store.artifacts.put((reports / "gate" / verdict.fleet / REPORT_FILE).read_bytes()),
+            "commit": commit,
+        }
+        for verdict in verdicts
+    ]
+    with store.write() as session:
+        for row in rows:
+            session.execute(insert(session, Judgement).values(row).on_conflict_do_update(["id"], set_=row))
 
 
 def verdicts_for(store: Store, commit: str) -> list[dict[str, Any]]:
@@ -56,7 +75,7 @@ def deciding_verdicts(session: Session) -> dict[tuple[str, str], Judgement]:
 def list_releases(store: Store) -> list[dict[str, Any]]:
     """A row for each model in each fleet that judged or runs it, newest first.
 
-    `status` is `champion`, `barred`, `rejected`, `outdated` (judged against an earlier champion), `failed` or `pending`.
+    `status` is champion, barred, rejected, outdated (judged against an earlier champion), failed or pending.
     """
     with store.read() as session:
         champions = {row.name: row.champion for row in session.scalars(select(Fleet))}

@@ -17,7 +17,7 @@ class Judgement(Base):
     __tablename__ = "verdicts"
 
     id: Mapped[str] = mapped_column(primary_key=True)
-    fleet: Mapped[str] = mapped_column(ForeignKey("fleets.name"), primary_key=True)
+    fleet: Mapped[str] = mapped_column(ForeignKey("fleets.name"))
     candidate: Mapped[str] = mapped_column(ForeignKey("models.id"), index=True)
     incumbent: Mapped[str] = mapped_column(ForeignKey("models.id"))
     test_set: Mapped[str] = mapped_column(index=True)
@@ -47,7 +47,7 @@ class Decision(Base):
     incumbent: Mapped[str | None] = mapped_column(ForeignKey("models.id"))
     """The champion that an approval replaced or a rollback restored."""
     incumbent_proven: Mapped[bool | None]
-    verdict: Mapped[str | None]
+    verdict: Mapped[str | None] = mapped_column(ForeignKey("verdicts.id"))
     """The id of the verdict that an approval rests on."""
     override: Mapped[bool] = mapped_column(default=False)
     at: Mapped[datetime] = mapped_column(default=now)

@@ -1,0 +1,116 @@
+"""What a device keeps on disk. The agent and `edge rollback` share it, so every change takes a lock."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import BaseModel, Field
+
+from pipeline.core.errors import UserError
+from pipeline.core.files import write_atomically
+from pipeline.core.messages import Digest, Secret, Welcome
+from pipeline.inference.bundle import Bundle
+from pipeline.inference.detector import Detector
+
+FORMAT = 1
+
+
+class Identity(Welcome):
+    """Who the device is to its hub, and the root that it pinned."""
+
+    hub: str
+    credential: Secret
+    token_hash: Digest
+
+
+class State(BaseModel):
+    """`state.json`. Replacing this one file is what switches models."""
+
+    format: int = FORMAT
+    identity: Identity | None = None
+    enrolment_seed: str | None = Field(None, repr=False, description="Lets an interrupted enrolment be repeated.")
+    current: Digest | None = None
+    previous: Digest | None = None
+    pinned: bool = False
+
+
+@dataclass(frozen=True)
+class DeviceFolder:
+    """The folder given as `--state`."""
+
+    root: Path
+
+    @property
+    def bundles(self) -> Path:
+        """Verified bundles, each in a folder named by its id."""
+        return self.root / "bundles"
+
+    @property
+    def downloads(self) -> Path:
+        """Files that are not verified yet."""
+        return self.root / "downloads"
+
+    def read(self) -> State:
+        """The state, which is empty on a new device."""
+        path = self.root / "state.json"
+        if not path.exists():
+            return State()
+        try:
+            fields = json.loads(path.read_bytes())
+            if fields["format"] > FORMAT:
+                raise UserError(f"{path} has format {fields['format']}; upgrade helmetloop to open it.")
+            return State.model_validate(fields)
+        except (ValueError, KeyError, TypeError):
+            raise UserError(f"{path} is damaged. Delete it and enrol the device again.") from None
+
+    @contextmanager
+    def change(self) -> Iterator[State]:
+        """Yield the state and save what the block makes of it."""
+        with FileLock(self.root / "state.lock"):
+            state = self.read()
+            yield state
+            write_atomically(self.root / "state.json", state.model_dump_json(indent=1).encode(), private=True)
+
+    def open_bundle(self, model: str) -> Bundle:
+        """A stored bundle, checked against the id that was signed."""
+        bundle = Bundle.open(self.bundles / model)
+        if bundle.id != model:
+            raise UserError(f"{bundle.folder} was changed after it was verified.")
+        return bundle
+
+    def load(self, model: str, threads: int) -> Detector:
+        """A stored model, checked and self-tested."""
+        detector = Detector(self.open_bundle(model), threads)
+        try:
+            detector.self_test()
+        except UserError:
+            raise
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            raise UserError(f"Model {model[:12]} cannot run its self-test: {error}") from None
+        return detector
+
+    def roll_back(self) -> State:
+        """Go back to the previous model and take no update until `resume`. A running agent follows within a second."""
+        self._require_enrolled()
+        with self.change() as state:
+            if state.pinned:
+                raise UserError("This device is rolled back already. `helmetloop edge resume` ends the pin.")
+            if state.previous is None:
+                raise UserError("This device has no earlier model. On the hub, run `helmetloop release rollback`.")
+            self.load(state.previous, threads=1)
+            state.current, state.previous, state.pinned = state.previous, None, True
+        return state
+
+    def resume(self) -> State:
+        """Follow the hub again."""
+        self._require_enrolled()
+        with self.change() as state:
+            state.pinned = False
+        return state
+
+    def _require_enrolled(self) -> None:
+        if self.read().identity is None:
+            raise UserError(f"{self.root} holds no enrolled device. Give the --state folder of `helmetloop edge run`.")

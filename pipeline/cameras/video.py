@@ -118,9 +118,11 @@ def _keyframes(
                 start = (known and bookmark.started_at) or _start_of(file, container)
                 done = bookmark.second if known else -1
             second, moment = int(seconds - first), start + timedelta(seconds=seconds - first)
-            pictures = _decode_alone(packet) if second > done and wanted(moment) else []
+            due = second > done and wanted(moment)
+            pictures = _decode_alone(packet) if due else []
             frame = CameraFrame(_upright(pictures[0]), moment, index, file.path) if pictures else None
-            done = max(done, second)
+            if frame or not due:  # one that looks damaged near the end of a growing file gets another try
+                done = max(done, second)
             yield Keyframe(Bookmark(fingerprint, start, done), moment, frame)
     if first is None:
         raise CameraError(file.path, "unreadable", "it holds no whole keyframe; copy it again.")
@@ -167,7 +169,7 @@ def _upright(picture: av.VideoFrame) -> Pixels:
 
 def _seconds(pts: int | None, index: int, stream: av.VideoStream) -> float:
     if pts is None or stream.time_base is None:  # a bare H.264 or H.265 file has no timestamps
-        return index / float(stream.average_rate or 25)
+        return index / float(stream.codec_context.framerate or 25)
     return float(pts * stream.time_base)
 
 

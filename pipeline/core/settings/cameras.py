@@ -15,7 +15,10 @@ PASSWORD_MARK = "{password}"
 # People paste passwords unescaped, so the login runs to the last `@`, whatever `urlsplit` would make of it.
 _USER_AND_PASSWORD = re.compile(r"(?P<scheme>[A-Za-z]:\\|[\w+.-]+:/+)?+(?P<user>[^:/\\]*):(?P<password>.*)@", re.S)
 _USER = re.compile(r"(?P<scheme>[\w+.-]+://)(?P<user>[^/]*)@")
-_PASSWORD_PARAMETER = re.compile(r"(?i)((?:password|passwd|pwd|pass|pas|token)=)(?!&|_channel=)(.+?)(?=&|_channel=|$)")
+_PATH = re.compile(r"://[^/?]*[/?]")
+_PASSWORD_PARAMETER = re.compile(
+    r"(?i)(?:password|passwd|pwd|\bpass|loginpas|token)=(?!&|_channel=)(.+?)(?=&|_channel=|$)"
+)
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 
@@ -31,12 +34,12 @@ class Login(NamedTuple):
 def split_login(url: str) -> Login:
     """Take the login out of an address. What is left is safe to show and to commit."""
     username = password = None
+    if (path := _PATH.search(url)) and (found := _PASSWORD_PARAMETER.search(url, path.end())):
+        password = None if found[1] == PASSWORD_MARK else unquote(found[1])
+        url = url[: found.start(1)] + PASSWORD_MARK + url[found.end(1) :]
     if found := _USER_AND_PASSWORD.match(url) or _USER.match(url):
-        username, password = unquote(found["user"]), unquote(found.groupdict().get("password", ""))
+        username, password = unquote(found["user"]), password or unquote(found.groupdict().get("password", ""))
         url = (found["scheme"] or "") + url[found.end() :]
-    if "://" in url and (found := _PASSWORD_PARAMETER.search(url)):
-        password = password or (None if found[2] == PASSWORD_MARK else unquote(found[2]))
-        url = _PASSWORD_PARAMETER.sub(rf"\1{PASSWORD_MARK}", url)
     return Login(url, username or None, password or None)
 
 

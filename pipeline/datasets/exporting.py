@@ -26,7 +26,7 @@ def export_frames(store: Store, folder: Path, format_name: str, progress: Progre
     records = labelled_records(store, with_twins=True)
     with store.read() as session:
         query = select(ImportedPhoto.frame_id, Frame.split).join(Frame, Frame.id == ImportedPhoto.twin)
-        beside_twin = dict(session.execute(query).tuples().all())
+        beside_twin = {row.frame_id: row.split for row in session.execute(query)}
     samples = []
     for record in records:
         # Other tools cannot leave a frame out of evaluation, so it goes beside its twin.

@@ -34,7 +34,7 @@ def pack_frames(data: Path, frames: Iterable[str], read: Callable[[str], bytes])
 
 def locate_frames(data: Path) -> dict[str, Location]:
     """Where each packed frame lies. Every shard is first checked against its name."""
-    locations = {}
+    locations: dict[str, Location] = {}
     for shard, members in _read_index(data).items():
         path = _shard_path(data, shard)
         if not path.is_file() or hash_file(path) != shard:

@@ -1,4 +1,4 @@
-"""Near-duplicate photos: resized, recompressed or mirrored copies, and frames a moment apart."""
+"""Near-duplicate photos: resized, recompressed or mirrored copies, and frames between which nothing moved."""
 
 import io
 from collections import defaultdict
@@ -15,8 +15,10 @@ from pipeline.core.splits import Split, split_of
 
 SIDE = 32
 MIN_CORRELATION = 0.95
-MAX_LOCAL_CHANGE = 1.25
-"""In standard deviations of a thumbnail. It keeps apart two frames that share only their background."""
+LOCAL_CHANGE = (0.4, 1.25)
+"""What one spot may always, and may never, differ by, in standard deviations of a thumbnail."""
+MAX_PEAK = 10
+"""Between those, by how much it may exceed the typical difference."""
 _CANDIDATES = 16
 _BLOCK = 256
 _SPLIT_ORDER: tuple[Split, ...] = ("train", "val", "test")
@@ -112,7 +114,7 @@ def _twin_pairs(thumbnails: Sequence[bytes], start: int) -> Iterator[tuple[int, 
             if len(near) > _CANDIDATES:  # a fixed camera's frames are all alike from afar
                 near = near[np.argpartition(row[near], -_CANDIDATES)[-_CANDIDATES:]]
             if len(near):
-                same = _are_twins(thumbnails[index], [thumbnails[other] for other in near])
+                same = _are_twins(thumbnails[index], [thumbnails[other] for other in near.tolist()])
                 yield from ((index, int(other)) for other in near[same])
 
 
@@ -121,7 +123,10 @@ def _are_twins(thumbnail: bytes, others: Sequence[bytes]) -> NDArray[np.bool_]:
     views = np.stack([one, one[:, :, ::-1]])
     theirs = _standardised(_pixels(others))
     alike = (views * theirs).mean(axis=(2, 3)) >= MIN_CORRELATION
-    return np.asarray((alike & (np.abs(views - theirs).max(axis=(2, 3)) <= MAX_LOCAL_CHANGE)).any(axis=0))
+    # Resampling changes a photo evenly. A worker who moves before a fixed camera changes one spot.
+    change = np.abs(views - theirs)
+    allowed = (MAX_PEAK * np.sqrt(np.square(change).mean(axis=(2, 3)))).clip(*LOCAL_CHANGE)
+    return np.asarray((alike & (change.max(axis=(2, 3)) <= allowed)).any(axis=0))
 
 
 def _sketches(thumbnails: Sequence[bytes]) -> NDArray[np.float32]:

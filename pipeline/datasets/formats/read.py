@@ -92,7 +92,8 @@ def _open_folder(path: Path) -> tuple[Folder, Path | None]:
 
 
 def _read_xml(files: list[Path], folder: Folder, report: Report) -> list[Entry]:
-    voc, cvat = [], []
+    voc: list[Entry] = []
+    cvat: list[Entry] = []
     for file in files:
         folder.claimed.update(folder.namesakes(file))  # so that a broken file's image does not pass for unlabelled
         with report.blaming(file):
@@ -105,7 +106,8 @@ def _read_xml(files: list[Path], folder: Folder, report: Report) -> list[Entry]:
 
 
 def _read_json(files: list[Path], folder: Folder, report: Report) -> list[Entry]:
-    coco, tasks = [], []
+    coco: list[Entry] = []
+    tasks: list[Entry] = []
     for file in files:
         with report.blaming(file):
             document = json.loads(read_file(file))

@@ -53,7 +53,7 @@ def write_yolo(samples: Sequence[Sample], classes: Sequence[str], folder: Path) 
             values = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
             lines.append(f"{classes.index(row['label'])} {' '.join(f'{value:.7f}' for value in values)}\n")
         _write(folder / "labels" / sample.split / f"{sample.frame}.txt", "".join(lines))
-    splits = {sample.split: f"images/{sample.split}" for sample in samples}
+    splits: dict[str, str] = {sample.split: f"images/{sample.split}" for sample in samples}
     _write(folder / "data.yaml", yaml.safe_dump({**splits, "nc": len(classes), "names": list(classes)}))
 
 

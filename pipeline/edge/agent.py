@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,7 @@ class Agent:
         self._folder, self._runtime = DeviceFolder(state), Runtime(emit)
         self._sources, self._token, self._poll_seconds, self._threads = sources, token, poll_seconds, threads
         self._updates: Updates | None = None
+        self._reload_at = 0.0
         self._failure: Exception | None = None
 
     def run(self) -> None:
@@ -50,6 +51,7 @@ class Agent:
                 "This device is not enrolled. Set HELMETLOOP_TOKEN to what `helmetloop fleet enroll` printed."
             )
         self._folder.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._folder.require_owner()
         try:
             lock = FileLock(self._folder.root / "agent.lock").acquire(blocking=False)
         except Timeout:
@@ -70,18 +72,20 @@ class Agent:
 
     def _follow_state(self) -> None:
         """Load the model that the state names: after a start, an update or `edge rollback`."""
-        wanted, running = self._folder.read().current, self._runtime.running
-        if wanted is None or (running and running.id == wanted):
+        state, runtime = self._folder.read(), self._runtime
+        if state.current is None or time.monotonic() < self._reload_at:
             return
         try:
-            self._runtime.swap(self._folder.load(wanted, self._threads))
+            if state.current != runtime.model:
+                runtime.swap(self._folder.load(state.current, self._threads))
+            runtime.set_problem("Stored model", None)
         except UserError as error:
-            self._runtime.set_problem("Stored model", str(error))
-            with self._folder.change() as state:
-                if state.current == wanted:  # the next poll fetches it again
-                    state.current, state.previous, state.pinned = state.previous, None, False
-        else:
-            self._runtime.set_problem("Stored model", None)
+            # The state stays as it is: the next poll may mend the files, and the fault may be a passing one.
+            runtime.set_problem("Stored model", str(error))
+            self._reload_at = time.monotonic() + self._poll_seconds
+            if state.previous and runtime.model is None:
+                with suppress(UserError):
+                    runtime.swap(self._folder.load(state.previous, self._threads))
 
     def _keep_updating(self) -> None:
         while not self._runtime.stopping.is_set():
@@ -94,7 +98,7 @@ class Agent:
                     if self._updates is None or self._updates.identity != identity:
                         self._updates = Updates(self._folder, identity, HubClient(identity.hub, identity.credential))
                         self._runtime.news.set()
-                    self._updates.check()
+                    self._updates.check(self._runtime.model)
             self._runtime.stopping.wait(self._poll_seconds)
 
     def _keep_reporting(self) -> None:

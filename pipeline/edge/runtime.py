@@ -41,6 +41,11 @@ class Runtime:
         self._lock = threading.Lock()
         self._output = threading.Lock()
 
+    @property
+    def model(self) -> str | None:
+        """The id of the running model, if there is one."""
+        return self.running.id if self.running else None
+
     def swap(self, detector: Detector) -> None:
         """Give the next frames to another model."""
         self.running = Running(detector)

@@ -1,6 +1,7 @@
 """What a device keeps on disk. The agent and `edge rollback` share it, so every change takes a lock."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -69,6 +70,7 @@ class DeviceFolder:
     @contextmanager
     def change(self) -> Iterator[State]:
         """Yield the state and save what the block makes of it."""
+        self.require_owner()
         with FileLock(self.root / "state.lock"):
             state = self.read()
             yield state
@@ -110,6 +112,11 @@ class DeviceFolder:
         with self.change() as state:
             state.pinned = False
         return state
+
+    def require_owner(self) -> None:
+        """Refuse other users: after a change under `sudo`, the agent could no longer read its own state."""
+        if (owner := self.root.stat().st_uid) != os.geteuid():
+            raise UserError(f"{self.root} belongs to user {owner}. Run the command with `sudo -u '#{owner}'`.")
 
     def _require_enrolled(self) -> None:
         if self.read().identity is None:

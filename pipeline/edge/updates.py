@@ -22,21 +22,22 @@ class Updates:
     client: HubClient
     _unusable: dict[str, str] = field(default_factory=dict)
 
-    def check(self) -> None:
-        """Poll once, and install the fleet's champion if it is new."""
-        if (state := self.folder.read()).pinned:
+    def check(self, running: str | None) -> None:
+        """Poll once, and install the fleet's champion unless it is `running`. A pin holds only a model that runs."""
+        state = self.folder.read()
+        if state.pinned and running:
             return
         targets = self._signed_targets()
         model = targets[MANIFEST_FILE].hashes["sha256"]
         barred = targets[MANIFEST_FILE].custom["barred"]
-        if model == state.current and state.previous not in barred:
-            return
-        if model != state.current:
+        if model != running:
             self._prepare(model, targets)
+        elif model == state.current and state.previous not in barred:
+            return
         with self.folder.change() as state:
-            if not state.pinned:
+            if not (state.pinned and running):
                 fallbacks = (old for old in (state.current, state.previous) if old and old not in (model, *barred))
-                state.current, state.previous = model, next(fallbacks, None)
+                state.current, state.previous, state.pinned = model, next(fallbacks, None), False
         self._tidy(keep={state.current, state.previous})
 
     def _signed_targets(self) -> dict[str, TargetFile]:

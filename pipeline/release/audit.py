@@ -33,4 +33,4 @@ def rejections(session: Session) -> set[tuple[str | None, str | None]]:
 def champions_changed_at(session: Session) -> dict[str | None, datetime]:
     """When each fleet last changed its champion, if ever."""
     query = select(Decision.fleet, func.max(Decision.at)).where(Decision.action.in_(CHAMPION_CHANGES))
-    return dict(session.execute(query.group_by(Decision.fleet)).tuples().all())
+    return dict(session.execute(query.group_by(Decision.fleet)).all())

@@ -1,0 +1,3 @@
+from tests.support.releases import hub, releases
+
+__all__ = ["hub", "releases"]

@@ -117,7 +117,7 @@ def _keyframes(
                 known = bookmark.fingerprint == fingerprint
                 start = (known and bookmark.started_at) or _start_of(file, container)
                 done = bookmark.second if known else -1
-            second, moment = int(seconds - first), start + timedelta(seconds=seconds - first)
+            second, moment = round(seconds - first), start + timedelta(seconds=seconds - first)
             due = second > done and wanted(moment)
             pictures = _decode_alone(packet) if due else []
             frame = CameraFrame(_upright(pictures[0]), moment, index, file.path) if pictures else None

@@ -15,6 +15,8 @@ FAINTEST = 0.3
 OTHER_CLASS_WEIGHT = 0.7
 """Doubt about a bare head counts in full; about any other class, this much."""
 RIVAL_IOU = 0.5
+BODY = (-1, 0, 1, 6)
+"""How far a body reaches beyond each side of its head's box, in box widths and heights."""
 BARE_HEAD, MISSED_MOVEMENT, NEW_VIEW = 0.45, 0.5, 0.25
 RANK_WEIGHTS = (0.8, 0.15, 0.05)
 """The strongest signal leads, so that a crowd of mild doubts does not outrank one real one."""
@@ -37,13 +39,13 @@ def judge(candidates: Detections, thresholds: Thresholds, change: Change | None 
     """Weigh a frame by its candidates before NMS and, if known, by what changed since the camera's last frame."""
     boxes = suppress(candidates, thresholds.iou, thresholds.nms)
     boxes = boxes[boxes.scores >= FAINTEST * _limits(boxes, thresholds)]
-    signals = []
-    if change and change.everything and not len(apply_thresholds(boxes, thresholds)):
+    detections, signals = apply_thresholds(boxes, thresholds), []
+    if change and change.everything and not len(detections):
         signals.append(Hardness(NEW_VIEW, "The view is new, and the model sees nobody in it."))
     if change and not change.everything:
-        signals += missed_movement(change.arrivals, boxes)
+        signals += missed_movement(change.arrivals, detections)
         # A doubtful box on something that has not moved was already offered with an earlier frame.
-        boxes = boxes[box_intersection(boxes.boxes, change.regions).any(axis=1)]
+        boxes = boxes[box_intersection(boxes.boxes, change.regions).sum(axis=1) > 0]
     signals += [*near_threshold(boxes, thresholds), *confusion(boxes, thresholds), *bare_heads(boxes, thresholds)]
     strongest = sorted(signals, key=lambda signal: -signal.score)[: len(RANK_WEIGHTS)]
     score = sum(weight * signal.score for weight, signal in zip(RANK_WEIGHTS, strongest, strict=False))
@@ -76,9 +78,11 @@ def bare_heads(boxes: Detections, thresholds: Thresholds) -> Iterator[Hardness]:
         yield Hardness(BARE_HEAD, "The model sees a bare head, which is rare.")
 
 
-def missed_movement(arrivals: Floats, boxes: Detections) -> Iterator[Hardness]:
-    """Something shaped like a person came into view, and no box touches it."""
-    if not box_intersection(arrivals, boxes.boxes).any(axis=1).all():
+def missed_movement(arrivals: Floats, detections: Detections) -> Iterator[Hardness]:
+    """Something shaped like a person came into view, away from the body under every detected head or helmet."""
+    sizes = detections.boxes[:, 2:] - detections.boxes[:, :2]
+    bodies = detections.boxes + np.tile(sizes, 2) * BODY
+    if not box_intersection(arrivals, bodies).any(axis=1).all():
         yield Hardness(MISSED_MOVEMENT, "Something moved where the model sees nobody.")
 
 

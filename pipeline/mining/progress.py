@@ -1,5 +1,6 @@
 """What one read of a camera has found, saved in the same transaction as how far it got."""
 
+import threading
 import time
 import uuid
 from collections.abc import Iterator
@@ -25,6 +26,9 @@ SAVE_BYTES = 4_000_000
 
 Row = dict[str, Any]
 
+# A hundred cameras waiting to write would each hold a connection, and the catalog's pool would run dry.
+_one_writer = threading.Lock()
+
 
 class Superseded(Exception):
     """A newer harvest reads this camera now, and goes on from the last save."""
@@ -41,7 +45,7 @@ class Progress:
         self.audited = 0
         """Audit frames that were saved and were new."""
         self._saved_at = time.monotonic()
-        with store.write() as session:
+        with _one_writer, store.write() as session:
             claim = insert(session, CameraState).values(name=camera, reader=self._reader)
             session.execute(claim.on_conflict_do_update(index_elements=["name"], set_={"reader": self._reader}))
             query = select(CameraState.scene, CameraState.last_frame_at).where(CameraState.name == camera)
@@ -99,7 +103,7 @@ class Progress:
     @contextmanager
     def _transaction(self, state: Row) -> Iterator[Session]:
         mine = update(CameraState).where(CameraState.name == self._camera, CameraState.reader == self._reader)
-        with self._store.write() as session:
+        with _one_writer, self._store.write() as session:
             if not session.scalar(mine.values(reader=self._reader, **state).returning(CameraState.name)):
                 raise Superseded
             yield session

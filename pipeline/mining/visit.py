@@ -1,6 +1,7 @@
 """Reading one camera's new footage, and deciding what becomes of each frame."""
 
 import os
+import threading
 import time
 from contextlib import closing, suppress
 from dataclasses import asdict
@@ -26,6 +27,11 @@ COUNTS = ("examined", "held_out", "unchanged", "scored", "audit")
 """Each examined frame is held out (it is from a val or test hour), unchanged or scored. The audit is of the first."""
 DAYTIME = range(6, 19)
 MAX_PROBLEMS = 20
+AUDIT_REASON = "Drawn at random, to measure the model fairly."
+
+# Decoders of recordings take memory and never wait for a camera, so more of them at once would gain nothing.
+# A dead share fails while it is listed, before it takes a turn.
+_open_files = threading.Semaphore(8)
 
 
 class Visit:
@@ -77,7 +83,8 @@ class Visit:
         if new:
             self._progress.save(unread_from=files[new[0]].time)
         for key in new:
-            self._read_file(key, files[key])
+            with _open_files:
+                self._read_file(key, files[key])
             self._progress.save_if_due(files[key].time)
         if self._progress.last_frame_at is None:
             cause = "no image or video here can be read." if files else "the folder holds no image or video."
@@ -125,9 +132,10 @@ class Visit:
         if split != "train":
             self._count("held_out", frame.captured_at)
             self._audit.record(frame.captured_at)
-            row = self._describe(frame) | {"origin": "audit", "split": split, "probability": self._audit.probability}
+            row = self._describe(frame)
             self._store.frames.put(row.pop("jpeg"))
-            self._progress.audit_frames.append(row | {"reason": "Drawn at random, to measure the model fairly."})
+            row.update(origin="audit", split=split, probability=self._audit.probability, reason=AUDIT_REASON)
+            self._progress.audit_frames.append(row)
             return
         scene = thumbnail(frame.pixels)
         change = find_change(self._progress.scene, scene, len(frame.pixels))

@@ -92,6 +92,7 @@ def test_updating_keeps_what_is_not_given(workspace):
     ("entry", "cause"),
     [
         (Entry("b", "north"), "url"),
+        (Entry("b", "north", "clips\0"), "control character"),
         (Entry("b", "north", "x", fleet="two words"), "fleet"),
         (Entry("b", "north", "x", timezone="Mars/Olympus"), "Asia/Shanghai"),
     ],

@@ -36,6 +36,12 @@ def test_a_clear_helmet_on_a_moving_person_is_easy():
     assert hardness((HELMET, 0.95), change=Change(regions=PERSON, arrivals=PERSON)).score == 0
 
 
+def test_legs_under_a_helmet_are_explained_but_a_faint_box_explains_nothing():
+    legs = np.array([[10.0, 90, 30, 140]])
+    assert hardness((HELMET, 0.95), change=Change(regions=legs, arrivals=legs)).score == 0
+    assert "moved" in hardness((HELMET, 0.16), change=Change(regions=PERSON, arrivals=PERSON)).reason
+
+
 def test_a_doubt_about_something_that_never_moves_is_not_offered_again():
     assert hardness((HEAD, 0.5), change=Change(regions=ELSEWHERE)).score == 0
     assert hardness((HEAD, 0.5), change=Change(regions=PERSON)).score > 0.8

@@ -20,7 +20,7 @@ _PASSWORD_PARAMETER = re.compile(
     r"(?i)(?:password|passwd|pwd|\bpass|loginpas|token)=(?!&|_channel=)(.+?)(?=&|_channel=|$)"
 )
 
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
 
 
 class Login(NamedTuple):
@@ -68,6 +68,13 @@ class Camera(Settings):
     area: Name | None = Field(None, description="Shared by cameras with a common view; by default the camera's name.")
     fleet: Slug = "default"
     enabled: bool = True
+
+    @field_validator("name", "plant", "url", "username", "area")
+    @classmethod
+    def _is_plain_text(cls, text: str | None) -> str | None:
+        if text and re.search(r"[\x00-\x1f\x7f-\x9f]", text):
+            raise ValueError("holds a line break or another control character; remove it")
+        return text
 
     @model_validator(mode="after")
     def _url_holds_no_password(self) -> Self:

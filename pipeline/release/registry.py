@@ -69,6 +69,7 @@ def _aliases(store: Store) -> dict[str, str]:
 def _mlflow(store: Store) -> Iterator[MlflowClient]:
     if not os.environ.get("MLFLOW_TRACKING_URI"):  # MLflow would quietly start a registry in the current folder
         raise UserError("MLFLOW_TRACKING_URI is not set. Run this through `helmetloop run`.")
+    os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # `--json` owns standard output
     with lease(store, "registry", wait=True):
         try:
             yield MlflowClient()

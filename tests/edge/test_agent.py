@@ -3,6 +3,7 @@
 import socket
 import threading
 from contextlib import contextmanager
+from urllib.parse import quote
 
 import pytest
 from PIL import Image
@@ -15,6 +16,7 @@ from pipeline.edge.state import DeviceFolder
 from pipeline.release.devices import device_states
 from tests.support.bundles import scene
 from tests.support.releases import wait_for
+from tests.support.rtsp import PASSWORD, USERNAME, rtsp_server
 
 
 @pytest.fixture
@@ -137,3 +139,21 @@ def test_second_agent_on_one_folder_is_refused(hub, agent, tmp_path):
         wait_for(lambda: lines)
         with pytest.raises(UserError, match="Another agent"):
             Agent(tmp_path / "device", [], print).run()
+
+
+def test_dropped_stream_reconnects_and_its_password_shows_nowhere(hub, releases, agent, tmp_path, caplog):
+    pictures = [scene(("head", 2, 1, 1.0))[0]]
+    with rtsp_server(tmp_path) as server:
+        camera = server.publish("gate", pictures)
+        url = server.url("gate").replace("://", f"://{USERNAME}:{quote(PASSWORD, '')}@")
+        with agent(hub.token(), url) as lines:
+            wait_for(lambda: lines)
+            camera.stop()
+            problems = wait_for(lambda: device_states(hub.store)[0]["problems"])
+            model = releases.ship()
+            server.publish("gate", pictures)
+            wait_for(lambda: lines[-1]["model"] == model)
+            reported(hub, problems=[])
+    assert lines[-1]["detections"][0]["label"] == "head"
+    assert "/gate" in problems[0]
+    assert PASSWORD[:2] not in f"{problems} {lines} {caplog.text}"

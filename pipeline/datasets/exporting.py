@@ -1,6 +1,5 @@
 """The catalog's labelled frames, as a folder for other tools."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +29,7 @@ def export_frames(store: Store, folder: Path, format_name: str, progress: Progre
     samples = []
     for record in records:
         # Other tools cannot leave a frame out of evaluation, so it goes beside its twin.
-        sample = replace(to_sample(record, None), split=beside_twin.get(record["frame"], record["split"]))
+        sample = to_sample(record | {"split": beside_twin.get(record["frame"], record["split"])}, None)
         (path := folder / image_path(sample)).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(store.frames.get(sample.frame))
         samples.append(sample)

@@ -4,7 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
@@ -44,8 +45,9 @@ def init_repository(workspace: Workspace) -> None:
     with repository_lock(workspace):
         _ignore(root, f"/{STATE_FOLDER}/", f"/{DATA_FOLDER}")
         git(root, "init", "--quiet")
-        if not (root / ".dvc" / "config").exists():
-            dvc(root, "init", "--force", "--quiet")
+        if not (root / ".dvc").exists():
+            dvc(root, "init", "--quiet")
+        _ignore(root / ".dvc", "/config.local", "/tmp", "/cache")  # in case `dvc init` was killed
         _configure_dvc(workspace)
         committed = git(root, "ls-tree", "-r", "--name-only", "HEAD").splitlines() if _has_commit(root) else []
         _commit(root, [name for name in _FIRST_FILES if name not in committed], "Start the workspace")
@@ -81,8 +83,9 @@ def checkout(workspace: Workspace, commit: str, folder: Path) -> None:
         raise UserError(f"{folder} is not empty. Give a new folder for the checkout.")
     mark.mkdir(parents=True, exist_ok=True)
     git(folder, "init", "--quiet")
-    git(folder, "fetch", "--quiet", "--", workspace.root.resolve(), commit)
-    git(folder, "checkout", "--quiet", "--force", "--detach", "FETCH_HEAD")
+    with _writing_git(folder):
+        git(folder, "fetch", "--quiet", "--", workspace.root.resolve(), commit)
+        git(folder, "checkout", "--quiet", "--force", "--detach", "FETCH_HEAD")
     pointers = [name for name in git(folder, "ls-files", "-z", "*.dvc").split("\0") if name]
     if pointers:
         _share_storage(workspace.root, folder, links="reflink,hardlink,copy")
@@ -115,20 +118,40 @@ def _run(name: str, program: list[str], root: Path, arguments: Sequence[str | Pa
 
 
 def _has_commit(root: Path) -> bool:
-    return (root / ".git" / "HEAD").exists() and bool(git(root, "rev-list", "-1", "--ignore-missing", "HEAD", "--"))
+    try:
+        git(root, "rev-parse", "--verify", "HEAD")
+    except UserError:
+        return False
+    return True
+
+
+@contextmanager
+def _writing_git(root: Path) -> Iterator[None]:
+    """A killed git leaves lock files. They are cleared only where a mark shows that the git was ours."""
+    folder = Path(git(root, "rev-parse", "--absolute-git-dir"))
+    mark = folder / "helmetloop-writing"
+    if mark.exists():
+        for lock in (*folder.glob("*.lock"), *folder.glob("refs/heads/**/*.lock")):
+            lock.unlink()
+    mark.touch()
+    try:
+        yield
+    finally:
+        mark.unlink()
 
 
 def _commit(root: Path, names: Sequence[str], message: str) -> None:
     files = [name for name in names if (root / name).exists()]
     if not files:
         return
-    git(root, "add", "--force", "--", *files)
-    if git(root, "diff", "--cached", "--name-only", "--", *files):
-        # A scheduled job has nobody to type a signing passphrase, and a server often has no identity.
-        options = ["-c", "commit.gpgsign=false"]
-        for key, default in _IDENTITY.items():
-            options += ["-c", f"{key}={git(root, 'config', '--default', default, '--get', key) or default}"]
-        git(root, *options, "commit", "--quiet", "--only", "--message", message, "--", *files)
+    with _writing_git(root):
+        git(root, "add", "--force", "--", *files)
+        if git(root, "diff", "--cached", "--name-only", "--", *files):
+            # A scheduled job has nobody to type a signing passphrase, and a server often has no identity.
+            options = ["-c", "commit.gpgsign=false"]
+            for key, default in _IDENTITY.items():
+                options += ["-c", f"{key}={git(root, 'config', '--default', default, '--get', key) or default}"]
+            git(root, *options, "commit", "--quiet", "--only", "--message", message, "--", *files)
 
 
 def _ignore(root: Path, *patterns: str) -> None:

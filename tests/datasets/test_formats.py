@@ -110,7 +110,7 @@ def test_label_studio_rotation_skips_and_disagreements(tmp_path):
         "/data/upload/3/0a1b2c3d-turned.jpg": [annotation(rotated)],
         "/data/local-files/?d=set/two%20views.jpg": [annotation(REGION, updated_at="2"), annotation(updated_at="1")],
         "s3://bucket/skipped.jpg": [annotation(REGION, was_cancelled=True)],
-        "empty.jpg": [annotation()],
+        "/empty": [annotation()],
     }
     document = [{"id": n, "data": {"image": url}, "annotations": a} for n, (url, a) in enumerate(tasks.items())]
     images = {"turned.jpg": photo(1, (1000, 500)), "two views.jpg": 2, "skipped.jpg": 3, "empty.jpg": 4}

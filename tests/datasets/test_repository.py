@@ -54,3 +54,16 @@ def test_a_commit_takes_only_its_own_files_and_a_checkout_cannot_spoil_the_cache
     assert (clone / "site.yaml").read_text() == ""
     with pytest.raises(UserError, match="not empty"):
         checkout(workspace, commit, root)
+
+
+def test_a_git_lock_is_cleared_only_if_our_own_killed_commit_left_it(workspace):
+    root = workspace.root
+    (root / ".dvc").mkdir()  # as a killed `dvc init` leaves it
+    init_repository(workspace)
+    (root / "params.yaml").write_text("aliases: {}")
+    (root / ".git/index.lock").touch()
+    with pytest.raises(UserError, match=r"index\.lock"):
+        track_and_commit(workspace, [], "Change the recipe")
+    (root / ".git/helmetloop-writing").touch()
+    track_and_commit(workspace, [], "Change the recipe")
+    assert git(root, "status", "--porcelain") == ""

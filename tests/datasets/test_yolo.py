@@ -45,7 +45,7 @@ def test_an_unmapped_class_is_counted_and_an_alias_maps_it(tmp_path):
 
 
 def test_a_source_with_none_of_our_classes_is_no_set_of_empty_scenes(tmp_path):
-    with pytest.raises(UserError, match=r"cat, dog.*aliases"):
+    with pytest.raises(UserError, match=r"'cat', 'dog'.*aliases"):
         read(yolo_folder(tmp_path, {"a": 1}, names="[cat, dog]"))
 
 

@@ -72,13 +72,12 @@ def _as_rectangles(results: list[Json]) -> list[Json]:
 
 
 def _find_image(data: Json, file: Path, folder: Folder) -> Path:
-    for value in (data.get("image"), *data.values()):
-        if not isinstance(value, str):
-            continue
-        address = urlsplit(value)
-        local_file = parse_qs(address.query).get("d", [])
-        for reference in map(PurePosixPath, (*local_file, unquote(address.path), value)):
-            if reference.suffix.lower() in IMAGE_SUFFIXES:
-                original = _UPLOAD_PREFIX.sub("", reference.name)
-                return folder.claim(folder.named(str(reference), file) or folder.named(original, file), reference.name)
-    raise UserError("its data names no image file")
+    """The key of the image is the project's choice, and its address need not end in a suffix."""
+    texts = [value for value in data.values() if isinstance(value, str)]
+    photos = (text for text in texts if any(suffix in text.lower() for suffix in IMAGE_SUFFIXES))
+    if not (value := data.get("image") or next(photos, None)):
+        raise UserError("its data names no image; export it from a project that labels images")
+    address = urlsplit(value)
+    reference = PurePosixPath(parse_qs(address.query).get("d", [unquote(address.path)])[0])
+    spellings = (str(reference), value, _UPLOAD_PREFIX.sub("", reference.name))
+    return folder.claim(next(filter(None, (folder.named(name, file) for name in spellings)), []), reference.name)

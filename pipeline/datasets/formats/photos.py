@@ -85,9 +85,9 @@ def check_photos(
     for covers in {photo.covers for photo in photos.values()}:
         report.uncovered |= set(params.classes) - set(covers)
     if foreign := [entry for entry in entries if entry.boxes and not class_map(entry.names).covers]:
-        cause = f"none of the source's classes ({', '.join(foreign[0].names[:20])}) is ours"
+        cause = f"none of the source's classes ({', '.join(map(repr, foreign[0].names[:20]))}) is ours"
         fix = "map one in params.yaml, as in `aliases: {NAME: head}`"
-        report.problem(foreign[0].image, f"skipped with {len(foreign) - 1} more, since {cause}; {fix}")
+        report.problem(foreign[0].image, f"{cause}; {fix} (images skipped for this: {len(foreign)})")
     return list(photos.values())
 
 

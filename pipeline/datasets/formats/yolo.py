@@ -50,7 +50,7 @@ def read_yolo(folder: Folder, report: Report) -> Iterator[Entry]:
                 nameless.append(file)
     if nameless:
         fix = "add a data.yaml with a line such as `names: [head, helmet]`, in the order of the class numbers"
-        report.problem(nameless[0], f"no class names for this and {len(nameless) - 1} more YOLO files; {fix}")
+        report.problem(nameless[0], f"no class names; {fix} (files skipped for this: {len(nameless)})")
 
 
 def _looks_like_labels(file: Path) -> bool:

@@ -9,7 +9,7 @@ from secrets import token_urlsafe
 import httpx
 from pydantic import ValidationError
 from tuf.api.exceptions import DownloadHTTPError, LengthOrHashMismatchError
-from tuf.api.metadata import TargetFile
+from tuf.api.metadata import TargetFile  # type: ignore[attr-defined]
 from tuf.ngclient.fetcher import FetcherInterface
 
 from pipeline.core.errors import UserError

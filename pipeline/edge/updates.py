@@ -3,8 +3,8 @@
 import shutil
 from dataclasses import dataclass, field
 
-from tuf.api.metadata import TargetFile
-from tuf.ngclient import Updater
+from tuf.api.metadata import TargetFile  # type: ignore[attr-defined]
+from tuf.ngclient.updater import Updater
 
 from pipeline.core.errors import UserError
 from pipeline.core.messages import champion_target

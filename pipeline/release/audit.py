@@ -7,7 +7,8 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from pipeline.store.store import Store
-from pipeline.store.tables.release import Decision
+from pipeline.store.tables.models import Fleet
+from pipeline.store.tables.release import Decision, Judgement
 
 CHAMPION_CHANGES = ("approve", "rollback")
 
@@ -34,3 +35,18 @@ def champions_changed_at(session: Session) -> dict[str | None, datetime]:
     """When each fleet last changed its champion, if ever."""
     query = select(Decision.fleet, func.max(Decision.at)).where(Decision.action.in_(CHAMPION_CHANGES))
     return dict(session.execute(query.group_by(Decision.fleet)).all())
+
+
+def best_earlier_champion(session: Session, fleet: str) -> str | None:
+    """The unbarred former champion with the best `head` recall, if that is better than today's champion's.
+
+    Test sets change, so recalls are compared by adding up the change that the gate measured at each approval.
+    """
+    query = select(Judgement).join(Decision, Decision.verdict == Judgement.id).where(Decision.fleet == fleet)
+    gains: dict[str, float] = {}
+    for verdict in session.scalars(query.order_by(Decision.id)):
+        before, after = (verdict.evidence[side]["head_recall"] or 0.0 for side in ("before", "after"))
+        gains[verdict.candidate] = gains.setdefault(verdict.incumbent, 0.0) + after - before
+    today, barred = gains.get(session.get_one(Fleet, fleet).champion, 0.0), barred_models(session)
+    better = [model for model, gain in gains.items() if gain > today and model not in barred]
+    return max(better, key=gains.__getitem__, default=None)

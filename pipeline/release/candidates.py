@@ -49,7 +49,9 @@ def record_verdicts(store: Store, commit: str, verdicts: list[Verdict], reports:
     ]
     with store.write() as session:
         for row in rows:
-            session.execute(insert(session, Judgement).values(row).on_conflict_do_update(["id"], set_=row))
+            session.execute(
+                insert(session, Judgement).values(row).on_conflict_do_update(index_elements=["id"], set_=row)
+            )
 
 
 def verdicts_for(store: Store, commit: str) -> list[dict[str, Any]]:

@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from securesystemslib.signer import CryptoSigner
+from securesystemslib.signer import CryptoSigner  # type: ignore[attr-defined]
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
-from tuf.api.metadata import Metadata, MetaFile, Root, Snapshot, TargetFile, Targets, Timestamp
+from tuf.api.metadata import Metadata, MetaFile, Root, Snapshot, TargetFile, Targets, Timestamp  # type: ignore[attr-defined]
 
 from pipeline.core.errors import UserError
 from pipeline.core.messages import champion_target
@@ -35,7 +35,8 @@ def publishing(store: Store) -> Iterator[Session]:
         if read_metadata(session, Root.type) is None:
             _sign_root(store, session, keys.create_root_key(store.workspace), 1)
         yield session
-        barred, targets = sorted(barred_models(session)), {}
+        barred = sorted(barred_models(session))
+        targets: dict[str, TargetFile] = {}
         for fleet in fleets:
             targets |= _champion_targets(store, fleet, barred)
         _sign_targets(store, session, targets)

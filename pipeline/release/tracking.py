@@ -36,7 +36,7 @@ def record_version(
     """The number of the bundle's one model version, made if need be. Callers take turns."""
     lineage = bundle.manifest.lineage
     tags = {HASH_TAG: bundle.id, "weights_sha256": lineage.weights, "dataset": lineage.dataset or "", "commit": commit}
-    versions = client.search_model_versions(f"name = '{MODEL_NAME}' and tags.{HASH_TAG} = '{bundle.id}'")
+    versions = list(client.search_model_versions(f"name = '{MODEL_NAME}' and tags.{HASH_TAG} = '{bundle.id}'"))
     run = _find_run(client, bundle, tags)
     run_id = run.info.run_id
     outcomes = {f"verdict.{verdict.fleet}": verdict.verdict for verdict in verdicts}

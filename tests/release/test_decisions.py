@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from pipeline.core.errors import UserError
 from pipeline.core.workspace import Workspace
-from pipeline.release.audit import audit_log
+from pipeline.release.audit import audit_log, best_earlier_champion
 from pipeline.release.candidates import attempts, find_model, list_releases, verdicts_for
 from pipeline.release.decisions import approve, pending, reject, rollback
 from pipeline.release.rollout import fleet_progress, roll_out
@@ -146,6 +146,22 @@ def test_attempts_count_candidates_not_fleets_or_reruns(releases):
     releases.candidate("fail")
     assert (attempts(releases.store, "test-1"), attempts(releases.store, "other")) == (2, 0)
     assert (len(verdicts_for(releases.store, "commit-1")), verdicts_for(releases.store, "other")) == (3, [])
+
+
+def test_small_losses_do_not_hide_the_best_earlier_champion(releases):
+    def best():
+        with releases.store.read() as session:
+            return best_earlier_champion(session, "default")
+
+    assert best() is None
+    peak = releases.ship(recalls=(0.5, 0.7))
+    assert best() is None
+    releases.ship(recalls=(0.9, 0.89))  # an easier test set, on which it lost a point
+    releases.ship(recalls=(0.8, 0.79))
+    assert best() == peak
+    releases.ship(recalls=(0.5, 0.9))
+    rollback(releases.store, "ann")
+    assert best() == peak
 
 
 @settings(max_examples=12)

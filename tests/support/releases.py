@@ -28,7 +28,7 @@ def wait_for(condition, seconds=90):
     return result
 
 
-def judged(bundle, incumbent, reports, outcome="pass", fleet="default", test_set="test-1"):
+def judged(bundle, incumbent, reports, outcome="pass", fleet="default", test_set="test-1", recalls=(0.4, 0.8)):
     """A made-up verdict, with its files under `reports`."""
     verdict = Verdict(
         verdict=outcome,
@@ -38,8 +38,8 @@ def judged(bundle, incumbent, reports, outcome="pass", fleet="default", test_set
         incumbent=incumbent,
         test_set=test_set,
         settings="settings",
-        before=Figures(ap50=0.5, head_recall=0.4),
-        after=Figures(ap50=0.75, head_recall=0.8),
+        before=Figures(ap50=0.5, head_recall=recalls[0]),
+        after=Figures(ap50=0.75, head_recall=recalls[1]),
     )
     folder = reports / "gate" / fleet
     folder.mkdir(parents=True, exist_ok=True)
@@ -67,17 +67,17 @@ class Releases:
         self.made += 1
         return colour_bundle(self.folder / f"bundle-{self.made}", gain=1 + self.made / 100, dataset="dataset-1")
 
-    def candidate(self, outcome="pass", fleets=("default",), bundle=None, test_set="test-1"):
+    def candidate(self, outcome="pass", fleets=("default",), bundle=None, **more):
         """Put a bundle in the catalog, judged against today's champions, and return its id."""
         bundle, reports = bundle or self.bundle(), self.folder / "reports"
         self.store.add_model(bundle, self.weights, "commit-1")
-        verdicts = [judged(bundle, self.store.champion(name), reports, outcome, name, test_set) for name in fleets]
+        verdicts = [judged(bundle, self.store.champion(name), reports, outcome, name, **more) for name in fleets]
         record_verdicts(self.store, "commit-1", verdicts, reports)
         return bundle.id
 
-    def ship(self, fleets=("default",), bundle=None):
+    def ship(self, fleets=("default",), bundle=None, **more):
         """Approve a new candidate and return its id."""
-        model = self.candidate(fleets=fleets, bundle=bundle)
+        model = self.candidate(fleets=fleets, bundle=bundle, **more)
         for fleet in fleets:
             approve(self.store, model, fleet, "ann", "")
         return model

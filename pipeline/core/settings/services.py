@@ -1,6 +1,7 @@
 """The parts of `site.yaml` that say where servers are."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -38,3 +39,10 @@ class Endpoint:
     username: str | None = None
     password: str | None = field(default=None, repr=False)
     token: str | None = field(default=None, repr=False)
+    files: Path | None = None
+    """A folder on this machine that the server can read, so files in it need no upload."""
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it runs on this machine. Requests to it, which carry its login, then bypass any proxy."""
+        return urlsplit(self.url).hostname in ("127.0.0.1", "::1", "localhost")

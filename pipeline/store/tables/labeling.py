@@ -1,1 +1,46 @@
-"""Tables of the labeling package."""
+"""What the catalog knows of Label Studio."""
+
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import ForeignKey, String
+from sqlalchemy.orm import Mapped, mapped_column
+
+from pipeline.store.tables.base import Base
+
+TaskState = Literal["waiting", "labelled", "skipped", "invalid", "deleted"]
+
+
+class LabelProject(Base):
+    """A Label Studio project, by what it is for."""
+
+    __tablename__ = "label_projects"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    title: Mapped[str]
+    """Unique, and stored before the project is made, so that a run killed in between finds it again."""
+    remote_id: Mapped[int | None]
+    remote_created_at: Mapped[datetime | None]
+    """With the id, this tells the project from one with the same id on another server."""
+    classes: Mapped[list[str]]
+    """Every class it has ever offered. Label Studio cannot drop one that is in use."""
+    synced_to: Mapped[datetime | None]
+    """By the server's clock: the newest change at the start of the last whole sync."""
+
+
+class LabelTask(Base):
+    """A task in a project. The row outlives the task, so that a deleted one is not queued again."""
+
+    __tablename__ = "label_tasks"
+
+    project: Mapped[str] = mapped_column(ForeignKey("label_projects.name"), primary_key=True)
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    frame_id: Mapped[str | None] = mapped_column(ForeignKey("frames.id", ondelete="SET NULL"), index=True)
+    """Empty for a task that shows no frame of the catalog, such as one added by hand."""
+    state: Mapped[TaskState] = mapped_column(String, default="waiting")
+    problem: Mapped[str | None]
+    """Why its annotation is invalid, or how its annotations disagree."""
+    seen_at: Mapped[datetime | None]
+    """The task's `updated_at` when it was last read."""
+    written_at: Mapped[datetime | None]
+    """The `updated_at` of the `Annotation` that it gave. While the two are equal, that label is this task's."""

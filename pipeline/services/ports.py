@@ -1,0 +1,57 @@
+"""The loopback ports of a workspace's own servers. They are kept, since bookmarks and devices hold them."""
+
+import json
+import random
+import socket
+from collections.abc import Iterable
+from pathlib import Path
+
+from pipeline.core.errors import UserError
+from pipeline.core.files import write_atomically
+from pipeline.core.workspace import Workspace
+
+PORT_RANGE = range(20_000, 32_768)
+"""Below the ports that the system lends to outgoing connections, one of which could be in the way at a restart."""
+
+
+def kept_ports(workspace: Workspace) -> dict[str, int]:
+    """By service. Empty before the first `up`."""
+    path = _ports_file(workspace)
+    try:
+        ports = json.loads(path.read_bytes()) if path.exists() else {}
+    except ValueError:
+        ports = None
+    if not isinstance(ports, dict) or not all(type(port) is int and 0 < port < 65536 for port in ports.values()):
+        raise UserError(f'{path} must hold ports by service, such as {{"hub": 21000}}. Correct it, or delete it.')
+    return ports
+
+
+def choose_ports(workspace: Workspace, names: Iterable[str]) -> None:
+    """Give a free port to each service that has none yet."""
+    ports = kept_ports(workspace)
+    if new := [name for name in names if name not in ports]:
+        shuffled = random.SystemRandom().sample(PORT_RANGE, len(PORT_RANGE))
+        free = (port for port in shuffled if port not in ports.values() and _is_free(port))
+        write_atomically(_ports_file(workspace), json.dumps(ports | {n: next(free) for n in new}, indent=2).encode())
+
+
+def check_port(workspace: Workspace, name: str) -> None:
+    """Raise `UserError` if another program listens where a stopped service belongs."""
+    port = kept_ports(workspace).get(name)
+    if port and not _is_free(port):
+        raise UserError(
+            f"Another program uses port {port}, which is kept for {name}. "
+            f"Stop that program, or give {name} another port in {_ports_file(workspace)}."
+        )
+
+
+def _ports_file(workspace: Workspace) -> Path:
+    return workspace.state / "ports.json"
+
+
+def _is_free(port: int) -> bool:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True

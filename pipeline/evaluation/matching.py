@@ -19,6 +19,11 @@ FALSE_ALARM = -1
 IGNORED = -2
 
 
+def crowd_of(label: str) -> str:
+    """The label of a region that, like COCO's `iscrowd`, is `unsure` for one class only."""
+    return f"{UNSURE} {label}"
+
+
 def ranked(detections: Detections, label: str) -> Detections:
     """One class's boxes, best first; equal scores keep their order."""
     rows = np.flatnonzero(detections.labels == label)
@@ -46,12 +51,23 @@ def match(boxes: Floats, truth: Detections, label: str, needed: Floats, reported
         waiting[row] ^= taken
         free[target] ^= taken
 
-    regions = truth.boxes[truth.labels == UNSURE]
+    regions = truth.boxes[(truth.labels == UNSURE) | (truth.labels == crowd_of(label))]
     if len(regions):
         inside = box_intersection(boxes, regions).max(axis=1) / np.maximum(box_area(boxes), 1e-12)
         waiting &= inside[:, None] < needed
     outcomes[waiting] = FALSE_ALARM
     return outcomes
+
+
+def frame_weights(samples: Sequence[Sample], label: str) -> Floats:
+    """How many frames each stands for; 0 where the class was not looked for."""
+    return np.array([(label in sample.covers) / sample.probability for sample in samples])
+
+
+def group_numbers(samples: Sequence[Sample]) -> Integers:
+    """Each frame's group, numbered from 0. Two plants never share one."""
+    numbers: dict[tuple[str | None, str], int] = {}
+    return np.array([numbers.setdefault((one.plant, one.group), len(numbers)) for one in samples], dtype=np.int64)
 
 
 @dataclass(frozen=True)
@@ -68,7 +84,7 @@ class Tally:
     targets: Floats
     """(F,): the true boxes on each frame."""
     weights: Floats
-    """(F,): how many frames each stands for; 0 where the class was not looked for."""
+    """(F,): see `frame_weights`."""
 
 
 def tally(
@@ -79,7 +95,7 @@ def tally(
     report: Callable[[Floats], Flags] | None = None,
 ) -> Tally:
     """Match every frame. `report` says which of a frame's ranked boxes each variant reports; by default, all."""
-    weights = np.array([(label in sample.covers) / sample.probability for sample in samples])
+    weights = frame_weights(samples, label)
     targets = np.array([np.count_nonzero(sample.truth.labels == label) for sample in samples], dtype=np.float64)
     nothing = np.zeros((0, len(needed)), dtype=bool)
     scores, frames, hits, false_alarms = [np.zeros(0)], [np.zeros(0, dtype=np.int64)], [nothing], [nothing]

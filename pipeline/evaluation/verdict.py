@@ -13,6 +13,7 @@ VERDICT_FILE = "verdict.json"
 REPORT_FILE = "report.html"
 
 Outcome = Literal["pass", "fail", "inconclusive"]
+SliceKind = Literal["overall", "plant", "source", "light", "size", "class", "earlier"]
 
 
 class _Record(BaseModel):
@@ -22,16 +23,16 @@ class _Record(BaseModel):
 class Figures(_Record):
     """One model at its shipped thresholds. A figure is null where the test frames cannot give it."""
 
-    ap50: float | None = None
+    ap50: float | None = Field(None, description="Over all scores, after the model's own NMS.")
     head_recall: float | None = None
     false_alarms_per_frame: float | None = None
     latency_ms: float | None = None
 
 
 class Slice(_Record):
-    """`head` recall on a part of the test set."""
+    """`head` recall on a part of the test set or, where `kind` is `class`, another class's recall on all of it."""
 
-    kind: Literal["overall", "plant", "light", "size", "earlier"]
+    kind: SliceKind
     """`earlier` is the whole test set again, with the best earlier champion as `before`."""
     name: str
     heads: int
@@ -42,6 +43,7 @@ class Slice(_Record):
     high: float | None = None
     margin: float | None = Field(None, description="The loss that a pass must rule out here, if any.")
     state: Literal["proven", "unproven", "worse", "watched"]
+    better: bool = Field(False, description="The gain is significant.")
     heads_needed: int | None = Field(None, description="Roughly how many more would prove an unproven slice.")
 
 

@@ -21,7 +21,7 @@ def sample(truth, number=0, **fields):
 
 @st.composite
 def crowded_scenes(draw):
-    """Samples and candidates on a coarse grid, so that overlaps and scores tie often. One frame may exceed 100 boxes."""
+    """Samples and candidates on a coarse grid, so that overlaps and scores tie often. Some frames are dense."""
     random = np.random.default_rng(draw(st.integers(0, 10**6)))
 
     def boxes(count, spread):

@@ -66,7 +66,8 @@ def task_pages(client: LabelStudio, project: int, fields: str, conditions: Seque
     last, total = 0, 1
     while total:
         items = [*conditions, where("id", "greater", "Number", last)]
-        tasks, total = query_tasks(client, project, fields, {"filters": {"conjunction": "and", "items": items}})
+        query = {"filters": {"conjunction": "and", "items": items}}
+        tasks, total = query_tasks(client, project, fields, query, BATCH)
         if not tasks:
             return
         yield tasks
@@ -79,9 +80,7 @@ def greatest(client: LabelStudio, project: int, column: str) -> tuple[Any, int]:
     return (tasks[0][column] if tasks else None), total
 
 
-def query_tasks(
-    client: LabelStudio, project: int, fields: str, query: Json, limit: int = BATCH
-) -> tuple[list[Json], int]:
+def query_tasks(client: LabelStudio, project: int, fields: str, query: Json, limit: int) -> tuple[list[Json], int]:
     """The first tasks that a data manager query finds, by default in order of id, and how many it finds in all."""
     # The SDK's typed `tasks.list` spends longer building its models than the server does answering.
     reply = client._client_wrapper.httpx_client.request(

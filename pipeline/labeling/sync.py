@@ -26,6 +26,8 @@ OVERLAP = timedelta(minutes=5)
 READ_BATCH = 250
 """Their ids go in the request's address, and web servers limit that to about 4,000 characters."""
 MAX_PROBLEMS = 50
+FIELDS = "data,updated_at,annotations,result,was_cancelled,completed_by"
+"""Label Studio applies one list of fields to the tasks and to their annotations."""
 
 
 def sync_labels(store: Store, server: Endpoint) -> dict[str, Any]:
@@ -64,12 +66,12 @@ def _changed_tasks(store: Store, client: LabelStudio, project: int) -> Iterator[
         stamps = {task["id"]: datetime.fromisoformat(task["updated_at"]) for task in page}
         with store.read() as session:
             rows = session.execute(select(LabelTask.id, LabelTask.seen_at).where(*LIVE, LabelTask.id.in_(stamps)))
-            seen = {id: seen_at for id, seen_at in rows}
+            seen = {row.id: row.seen_at for row in rows}
         ids.update(id for id, seen_at in seen.items() if seen_at != stamps[id])
     ordered = sorted(ids)
     for start in range(0, len(ordered), READ_BATCH):
         selection = {"selectedItems": {"all": False, "included": ordered[start : start + READ_BATCH]}}
-        yield query_tasks(client, project, "data,updated_at,annotations", selection)[0]
+        yield query_tasks(client, project, FIELDS, selection, READ_BATCH)[0]
 
 
 def _apply_all(session: Session, tasks: list[Json], logins: Mapping[Any, Any]) -> list[str]:

@@ -39,7 +39,7 @@ def reconcile_tasks(store: Store, client: LabelStudio, project: int) -> None:
     if greatest(client, project, "id") == expected:
         return
     with store.read() as session:
-        known = {id: frame for id, frame in session.execute(select(LabelTask.id, LabelTask.frame_id).where(*LIVE))}
+        known = dict(session.execute(select(LabelTask.id, LabelTask.frame_id).where(*LIVE)).all())
     fields = "data,total_annotations,cancelled_annotations"
     present: set[int] = set()
     unknown: list[Json] = []

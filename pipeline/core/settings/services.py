@@ -1,5 +1,6 @@
 """The parts of `site.yaml` that say where servers are."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
@@ -11,11 +12,10 @@ from pipeline.core.settings.base import Settings
 
 
 def _plain_address(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("write an address such as https://server.example:8080")
-    if "@" in url or parts.query or parts.fragment:
+    if "@" in url or "?" in url:
         raise ValueError("git keeps this file, so leave the login out of the address and set it in the environment")
+    if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[\w./~%-]*)?", url, re.ASCII):
+        raise ValueError("write an address such as https://server.example:8080")
     return url.rstrip("/")
 
 

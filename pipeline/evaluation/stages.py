@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from pipeline.core.detections import Detections
 from pipeline.core.files import write_atomically
 from pipeline.core.samples import Sample
 from pipeline.core.settings.params import Params
@@ -13,8 +14,27 @@ from pipeline.evaluation.plots import write_sweep_reports
 from pipeline.evaluation.report import pick_examples, render_report
 from pipeline.evaluation.sweep import sweep
 from pipeline.evaluation.verdict import REPORT_FILE, VERDICT_FILE, Verdict
-from pipeline.inference.bundle import Bundle
+from pipeline.inference.bundle import Bundle, Thresholds
 from pipeline.inference.detector import Detector
+
+
+def collect_candidates(bundle: Bundle, samples: Sequence[Sample], progress: Progress | None = None) -> list[Detections]:
+    """Each frame's boxes before thresholds and NMS."""
+    detector, candidates = Detector(bundle), []
+    for done, sample in enumerate(samples, 1):
+        candidates.append(detector.candidates(sample.pixels()))
+        if progress:
+            progress(done, len(samples))
+    return candidates
+
+
+def choose_thresholds(
+    val_samples: Sequence[Sample], candidates: Sequence[Detections], params: Params, out_reports: Path
+) -> Thresholds:
+    """Sweep, choose a threshold for each of `params.classes`, and write the files that `plots` names."""
+    choice = choose(sweep(val_samples, candidates, params.classes, params.sweep.nms, params.sweep.certainty), params)
+    write_sweep_reports(choice, out_reports)
+    return choice.thresholds
 
 
 def sweep_bundle(
@@ -25,16 +45,9 @@ def sweep_bundle(
     out_reports: Path,
     progress: Progress | None = None,
 ) -> Bundle:
-    """Choose thresholds from one pass over val, and write the bundle that ships and the reports of `plots`."""
-    detector, candidates = Detector(bundle), []
-    for done, sample in enumerate(val_samples, 1):
-        candidates.append(detector.candidates(sample.pixels()))
-        if progress:
-            progress(done, len(val_samples))
-    grid = sweep(val_samples, candidates, bundle.manifest.classes, params.sweep.nms, params.sweep.certainty)
-    choice = choose(grid, params)
-    write_sweep_reports(choice, out_reports)
-    return bundle.with_thresholds(choice.thresholds, out_bundle)
+    """Choose thresholds from one pass over val, and write the bundle that ships and the sweep's reports."""
+    candidates = collect_candidates(bundle, val_samples, progress)
+    return bundle.with_thresholds(choose_thresholds(val_samples, candidates, params, out_reports), out_bundle)
 
 
 def gate_bundles(

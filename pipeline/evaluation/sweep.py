@@ -121,7 +121,7 @@ def _class_grid(counted: Tally) -> ClassGrid:
     return ClassGrid(
         boxes=int(counted.targets[counted.weights > 0].sum()),
         ap50=precision_areas(counted, CONFIDENCES),
-        recall=hits / max(1.0, counted.targets @ counted.weights),
+        recall=hits / max(1.0, float(counted.targets @ counted.weights)),
         precision=hits / np.maximum(1, hits + false_alarms),
         false_alarms_per_frame=false_alarms / max(1.0, counted.weights.sum()),
     )

@@ -28,7 +28,7 @@ Side = Annotated[float, Field(ge=0, le=1e7)]
 
 
 class _Entry(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True, str_strip_whitespace=True)
 
 
 class _Image(_Entry):
@@ -94,7 +94,7 @@ def read_comparison(truth_path: Path, result_paths: Sequence[Path], params: Para
     names = _class_names(truth.categories, params, truth_path)
     if HEAD not in names.values():
         raise UserError(
-            f"No category of {truth_path} ({', '.join(names.values())}) means a bare head. "
+            f"No category of {truth_path} ({', '.join(map(repr, names.values()))}) means a bare head. "
             f"Pass --params with a file that holds `aliases: {{ITS_NAME: {HEAD}}}`."
         )
     truths = _by_image(truth.annotations, ids, names, truth_path)

@@ -59,7 +59,7 @@ def test_another_category_is_scored_if_the_detector_reports_it_and_otherwise_cou
 
 
 def test_without_a_group_a_cameras_frames_are_one(read):
-    images = [{"id": 7, "camera": "gate"}, {"id": 8, "camera": "gate"}, {"id": 9, "camera": "gate", "group": 0}]
+    images = [{"id": 7, "camera": "gate"}, {"id": 8, "camera": "gate "}, {"id": 9, "camera": "gate", "group": 0}]
     assert [one.group for one in read([], images=images).samples] == ["camera gate", "camera gate", "0"]
 
 

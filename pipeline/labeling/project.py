@@ -27,7 +27,7 @@ def open_project(store: Store, server: Endpoint) -> tuple[LabelStudio, int]:
     with explained(server), lease(store, f"{PROJECT}-project", wait=True):
         client, known = connect(server), _record_classes(store)
         wanted: dict[str, Any] = {"label_config": label_config(known.classes), "expert_instruction": GUIDE}
-        project = _find(client, known) or client.projects.create(
+        project: Any = _find(client, known) or client.projects.create(
             title=known.title,
             description="Frames from the plants' cameras. helmetloop adds the tasks and collects the labels.",
             model_version=PRE_DRAWN,
@@ -40,7 +40,7 @@ def open_project(store: Store, server: Endpoint) -> tuple[LabelStudio, int]:
             client.projects.update(project.id, **wanted)
         if (project.id, project.created_at) != (known.remote_id, known.remote_created_at):
             if not client.views.list(project=project.id):
-                client.views.create(project=project.id, data=TASK_LIST)  # type: ignore[arg-type]
+                client.views.create(project=project.id, data=TASK_LIST)
             with store.write() as session:
                 session.execute(delete(LabelTask).where(LabelTask.project == PROJECT))
                 row = session.get_one(LabelProject, PROJECT)
@@ -59,6 +59,7 @@ def _record_classes(store: Store) -> LabelProject:
 
 
 def _find(client: LabelStudio, known: LabelProject) -> Any:
-    projects = list(client.projects.list(include="id,title,created_at,label_config,expert_instruction", page_size=100))
+    fields = "id,title,created_at,label_config,expert_instruction"
+    projects: list[Any] = list(client.projects.list(include=fields, page_size=100))
     same = [p for p in projects if (p.id, p.created_at) == (known.remote_id, known.remote_created_at)]
     return next(iter(same or [p for p in projects if p.title == known.title]), None)

@@ -98,5 +98,5 @@ def _boxes_to_pre_draw(frame: Frame, classes: Sequence[str]) -> Detections:
 def _caption(workspace: Workspace, frame: Frame) -> str:
     plant = workspace.site.plants.get(frame.plant or "")
     local = frame.captured_at and frame.captured_at.astimezone(ZoneInfo(plant.timezone if plant else "UTC"))
-    parts = (frame.plant, frame.camera, local and f"{local:%Y-%m-%d %H:%M %Z}", frame.reason)
+    parts = (frame.plant, frame.camera, f"{local:%Y-%m-%d %H:%M %Z}" if local else None, frame.reason)
     return " · ".join(filter(None, parts)) or "An imported image"

@@ -104,5 +104,6 @@ def _existing_endpoint(workspace: Workspace, name: str, url: str) -> Endpoint:
         username, _, password = (given("PREFECT_API_AUTH_STRING") or "").partition(":")
         return Endpoint(url, username or None, password or None)
     if name == "mlflow":
-        return Endpoint(url, *(given(f"MLFLOW_TRACKING_{part}") for part in ("USERNAME", "PASSWORD", "TOKEN")))
+        login = given("MLFLOW_TRACKING_USERNAME"), given("MLFLOW_TRACKING_PASSWORD"), given("MLFLOW_TRACKING_TOKEN")
+        return Endpoint(url, *login)
     return Endpoint(url, token=given("LABEL_STUDIO_API_KEY"))

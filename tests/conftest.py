@@ -9,6 +9,8 @@ from hypothesis import settings
 from pipeline.core.workspace import Workspace
 from pipeline.store.store import Store
 
+pytest_plugins = ["tests.support.servers"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from pipeline.cli import cameras, data, edge, evaluate, fleet, release, services
+from pipeline.cli import cameras, data, demo, detect, edge, evaluate, fleet, release, run, services, train, workspace
 from pipeline.cli.output import note
 from pipeline.core.errors import UserError
 
@@ -15,7 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (services, evaluate):
+for module in (demo, workspace, services, run, train, detect, evaluate):
     app.add_typer(module.app)
 for name, module in {"cameras": cameras, "data": data, "release": release, "fleet": fleet, "edge": edge}.items():
     app.add_typer(module.app, name=name, no_args_is_help=True)

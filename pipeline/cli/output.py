@@ -1,11 +1,16 @@
 """What every command shares: `--json`, tables and progress. Users' text is never read as markup."""
 
 import json
+import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Annotated
 
 import typer
+
+LOG_SECONDS = 20
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 
@@ -36,12 +41,32 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
 
 @contextmanager
-def progress(title: str) -> Iterator[Callable[[float, float], None]]:
-    """A bar with the time left, on a terminal's standard error. Call what it yields with (done, total)."""
+def progress(title: str, log_prefix: str = "") -> Iterator[Callable[[float, float], None]]:
+    """Show the share done and the time left on standard error. Call what it yields with (done, total).
+
+    A terminal gets a bar. A log gets a line now and then, which starts with `log_prefix`.
+    """
+    if not sys.stderr.isatty():
+        yield _log_lines(log_prefix + title)
+        return
     from rich.console import Console
     from rich.progress import Progress
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal) as bars:
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
         task = bars.add_task(title, total=None)
         yield lambda done, total: bars.update(task, completed=done, total=total)
+
+
+def _log_lines(title: str) -> Callable[[float, float], None]:
+    started = logged = time.monotonic()
+
+    def report(done: float, total: float) -> None:
+        nonlocal logged
+        now = time.monotonic()
+        # The longer the work, the rarer the lines.
+        if 0 < done < total and now - logged > max(LOG_SECONDS, (now - started) / 10):
+            logged = now
+            left = timedelta(seconds=round((now - started) * (total - done) / done))
+            note(f"{title}: {done / total:.0%}, {left} left")
+
+    return report

@@ -1,9 +1,12 @@
 """Boxes drawn on a frame, for people to look at."""
 
+from collections.abc import Sequence
+
 import cv2
+import numpy as np
 
 from pipeline.core.detections import HEAD, HELMET, Detections
-from pipeline.core.images import Pixels
+from pipeline.core.images import Pixels, resize
 
 COLOURS = {HELMET: (0, 200, 120), HEAD: (255, 60, 60)}
 OTHER_COLOUR = (255, 200, 0)
@@ -24,3 +27,8 @@ def draw_detections(pixels: Pixels, detections: Detections) -> Pixels:
         cv2.rectangle(canvas, (left - 1, base - height - descent), (left + width + 1, base), colour, cv2.FILLED)
         cv2.putText(canvas, text, (left, base - descent), font, size, (0, 0, 0), weight, cv2.LINE_AA)
     return canvas
+
+
+def side_by_side(pictures: Sequence[Pixels], height: int = 320) -> Pixels:
+    """One row of pictures, each scaled to `height`."""
+    return np.hstack([resize(one, max(1, round(one.shape[1] * height / len(one))), height) for one in pictures])

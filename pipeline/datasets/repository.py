@@ -1,9 +1,5 @@
 """A workspace as a git and DVC repository."""
 
-import os
-import shutil
-import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,25 +9,13 @@ from filelock import BaseFileLock, FileLock
 from pipeline.core.errors import UserError
 from pipeline.core.files import write_atomically
 from pipeline.core.workspace import STATE_FOLDER, Workspace
+from pipeline.datasets.programs import dvc, git
 
 DATA_FOLDER = "data"
 
 _RECIPE = ("params.yaml", "dvc.yaml")
 _FIRST_FILES = (*_RECIPE, "site.yaml", ".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore")
 _IDENTITY = {"user.name": "helmetloop", "user.email": "helmetloop@localhost"}
-_OTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
-
-
-def git(root: Path, *arguments: str | Path) -> str:
-    """Run git on the repository at `root`, never on one around it. Returns its output, trimmed."""
-    if not shutil.which("git"):
-        raise UserError("git is not installed. Install it, then run this again.")
-    return _run("git", ["git"], root, arguments)
-
-
-def dvc(root: Path, *arguments: str | Path) -> str:
-    """Run this interpreter's DVC at `root` and return its output. In a stage, `python` is this interpreter too."""
-    return _run("dvc", [sys.executable, "-P", "-m", "dvc", "--wait-for-lock"], root, arguments)
 
 
 def repository_lock(workspace: Workspace) -> BaseFileLock:
@@ -39,18 +23,18 @@ def repository_lock(workspace: Workspace) -> BaseFileLock:
     return FileLock(workspace.state / "repository.lock", is_singleton=True)
 
 
-def init_repository(workspace: Workspace) -> None:
+def init_repository(workspace: Workspace, ignored: Sequence[str] = ()) -> None:
     """Make the workspace a repository and commit its settings. What is already there is left as it is."""
     root = workspace.root
     with repository_lock(workspace):
-        _ignore(root, f"/{STATE_FOLDER}/", f"/{DATA_FOLDER}")
+        _ignore(root, f"/{STATE_FOLDER}/", f"/{DATA_FOLDER}", *ignored)
         git(root, "init", "--quiet")
         if not (root / ".dvc").exists():
             dvc(root, "init", "--quiet")
         _ignore(root / ".dvc", "/config.local", "/tmp", "/cache")  # in case `dvc init` was killed
         _configure_dvc(workspace)
         committed = git(root, "ls-tree", "-r", "--name-only", "HEAD").splitlines() if _has_commit(root) else []
-        _commit(root, [name for name in _FIRST_FILES if name not in committed], "Start the workspace")
+        commit_files(root, [name for name in _FIRST_FILES if name not in committed], "Start the workspace")
 
 
 def track_and_commit(workspace: Workspace, paths: Sequence[str | Path], message: str) -> str:
@@ -69,7 +53,7 @@ def track_and_commit(workspace: Workspace, paths: Sequence[str | Path], message:
         if targets:
             dvc(root, "add", "--no-relink", "--", *targets)
             dvc(root, "push", "--", *pointers)  # first, so that no commit names data that the remote lacks
-        _commit(root, [*pointers, *(name for name in ignore_files if name not in edited), *_RECIPE], message)
+        commit_files(root, [*pointers, *(name for name in ignore_files if name not in edited), *_RECIPE], message)
         return git(root, "rev-parse", "HEAD")
 
 
@@ -98,25 +82,6 @@ def checkout(workspace: Workspace, commit: str, folder: Path) -> None:
     _share_storage(workspace.root, folder, links="reflink,copy")
 
 
-def _run(name: str, program: list[str], root: Path, arguments: Sequence[str | Path]) -> str:
-    environment = {key: value for key, value in os.environ.items() if key not in _OTHER_REPOSITORY}
-    environment["GIT_CEILING_DIRECTORIES"] = str(root.resolve().parent)
-    environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-    result = subprocess.run(
-        [*program, *arguments],
-        cwd=root,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
-    if result.returncode:
-        cause = " ".join((result.stderr.strip() or result.stdout).split())[-800:]
-        raise UserError(f"{name} failed in {root}: {cause}")
-    return result.stdout.strip()
-
-
 def _has_commit(root: Path) -> bool:
     try:
         git(root, "rev-parse", "--verify", "HEAD")
@@ -140,7 +105,8 @@ def _writing_git(root: Path) -> Iterator[None]:
         mark.unlink()
 
 
-def _commit(root: Path, names: Sequence[str], message: str) -> None:
+def commit_files(root: Path, names: Sequence[str], message: str) -> None:
+    """Commit those of these files that changed, and nothing else that is staged."""
     files = [name for name in names if (root / name).exists()]
     if not files:
         return

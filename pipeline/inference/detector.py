@@ -5,7 +5,7 @@ import onnxruntime
 from pipeline.core.detections import Detections
 from pipeline.core.errors import UserError
 from pipeline.core.images import Pixels
-from pipeline.inference.bundle import MODEL_FILE, Bundle
+from pipeline.inference.bundle import MODEL_FILE, Bundle, Thresholds
 from pipeline.inference.frames import MIN_SCORE, Outputs, find_candidates
 from pipeline.inference.nms import apply_thresholds
 from pipeline.inference.selftest import passes_self_test
@@ -26,9 +26,9 @@ class Detector:
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise UserError(f"ONNX Runtime cannot load {bundle.folder / MODEL_FILE}: {error}") from None
 
-    def detect(self, pixels: Pixels) -> Detections:
-        """Detections at the bundle's own thresholds, best first."""
-        thresholds = self.bundle.manifest.thresholds
+    def detect(self, pixels: Pixels, thresholds: Thresholds | None = None) -> Detections:
+        """Detections, best first, by default at the bundle's own thresholds."""
+        thresholds = thresholds or self.bundle.manifest.thresholds
         return apply_thresholds(self.candidates(pixels, min(thresholds.confidence.values())), thresholds)
 
     def candidates(self, pixels: Pixels, floor: float = MIN_SCORE) -> Detections:

@@ -13,7 +13,9 @@ def run_self_test(network: Network) -> SelfTest:
     """A network's outputs on the pattern."""
     boxes, scores = network(_pattern())
     probes = np.linspace(0, len(boxes) - 1, PROBES).astype(int)
-    return SelfTest(boxes=boxes[probes].astype(float).round(3).tolist(), scores=scores[probes].astype(float).round(6).tolist())
+    return SelfTest(
+        boxes=boxes[probes].astype(float).round(3).tolist(), scores=scores[probes].astype(float).round(6).tolist()
+    )
 
 
 def passes_self_test(network: Network, expected: SelfTest) -> bool:
@@ -27,4 +29,6 @@ def passes_self_test(network: Network, expected: SelfTest) -> bool:
 def _pattern() -> Pixels:
     # Stored bundles were tested on exactly these pixels; integer arithmetic keeps them the same everywhere.
     y, x = np.mgrid[:128, :128]
-    return (np.stack([x + y, (x - 64) ** 2 // 16 + (y - 48) ** 2 // 16, (x // 16 + y // 32) * 23], -1) % 256).astype(np.uint8)
+    return (np.stack([x + y, (x - 64) ** 2 // 16 + (y - 48) ** 2 // 16, (x // 16 + y // 32) * 23], -1) % 256).astype(
+        np.uint8
+    )

@@ -1,5 +1,6 @@
 """timm's EfficientNet as a feature extractor."""
 
+from pathlib import Path
 from typing import Any, Self
 
 import timm
@@ -7,16 +8,20 @@ from torch import Tensor, nn
 
 from pipeline.core.errors import UserError
 from pipeline.core.settings.training import ModelSettings
+from pipeline.models.layers import ACTIVATIONS
 
 
 class Backbone(nn.Module):
     """Maps (B, 3, H, W) in 0-255 to features at strides 8, 16 and 32."""
 
-    def __init__(self, settings: ModelSettings, *, pretrained: bool) -> None:
+    def __init__(self, settings: ModelSettings, pretrained: bool | Path) -> None:
         super().__init__()
-        source = _create(settings.backbone, pretrained=pretrained)
+        source = _create(settings, pretrained)
         self.stem = nn.Sequential(source.conv_stem, source.bn1)
         self.stages = source.blocks[: settings.stages]
+        if settings.wide_mbconv:
+            for block in (block for stage in self.stages for block in stage):
+                widen_block(block)
         self.taps = (2, 4, settings.stages - 1)
         self.channels = [self.stages[tap][-1].conv_pwl.out_channels for tap in self.taps]
         like = source.conv_stem.weight
@@ -46,12 +51,38 @@ class Backbone(nn.Module):
         return tapped
 
 
-def _create(name: str, *, pretrained: bool) -> Any:
+def widen_block(block: Any) -> None:
+    """Give an MBConv block the paper's extra 3x3 convolution, and move its stride to a dilated one after it.
+
+    Both are depthwise and start as the identity, so the block still computes what it was pretrained to.
+    """
+    depthwise = block.conv_dw
+    layers = [_identity(depthwise.out_channels), depthwise]
+    if depthwise.stride != (1, 1):
+        depthwise.stride = (1, 1)
+        layers.append(_identity(depthwise.out_channels, stride=2, dilation=2))
+    block.conv_dw = nn.Sequential(*layers)
+
+
+def _identity(channels: int, stride: int = 1, dilation: int = 1) -> nn.Conv2d:
+    convolution = nn.Conv2d(channels, channels, 3, stride, dilation, dilation, groups=channels, bias=False)
+    nn.init.dirac_(convolution.weight, groups=channels)
+    return convolution
+
+
+def _create(settings: ModelSettings, pretrained: bool | Path) -> Any:
+    name = settings.backbone
     if "efficientnet_b" not in name or not timm.is_model(name):
         raise UserError(f"model.backbone: {name!r} is none of timm's EfficientNet B0-B7.")
     try:
-        # TensorFlow's "same" padding costs a copy per layer and only shifts the grid, which the heads learn.
-        return timm.create_model(name, pretrained=pretrained, pad_type="")
+        return timm.create_model(
+            name,
+            pretrained=bool(pretrained),
+            pretrained_cfg_overlay={"file": str(pretrained)} if isinstance(pretrained, Path) else None,
+            act_layer=ACTIVATIONS[settings.activation],
+            pad_type="",  # TensorFlow's padding costs a copy per layer and only shifts the grid, which the heads learn
+        )
     except Exception as error:  # the hub's client raises errors of many families
         cause = str(error).partition("\n")[0]
-        raise UserError(f"Cannot load ImageNet weights for {name} ({cause}). Offline, train with --weights.") from None
+        fix = "Without a network, point train.backbone_weights at a copy of its model.safetensors."
+        raise UserError(f"Cannot load ImageNet weights for {name}: {cause} {fix}") from None

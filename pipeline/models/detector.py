@@ -1,6 +1,7 @@
 """EfficientDet with one anchor per location."""
 
 import math
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -30,14 +31,14 @@ class Predictions(NamedTuple):
 class EfficientDet(nn.Module):
     """Takes uint8 RGB, (B, H, W, 3), with sides that are multiples of 32."""
 
-    def __init__(self, settings: ModelSettings, classes: tuple[str, ...], *, pretrained: bool = False) -> None:
+    def __init__(self, settings: ModelSettings, classes: tuple[str, ...], pretrained: bool | Path = False) -> None:
+        """`pretrained` downloads the backbone's ImageNet weights, or names a file that holds them."""
         super().__init__()
         self.settings, self.classes = settings, classes
-        self.backbone = Backbone(settings, pretrained=pretrained)
+        self.backbone = Backbone(settings, pretrained)
         self.pyramid = Pyramid(self.backbone.channels, settings)
-        shape = settings.width, settings.head_depth, self.pyramid.levels
-        self.class_head = Head(*shape, len(classes), bias=math.log(PRIOR / (1 - PRIOR)))
-        self.box_head = Head(*shape, 4)
+        self.class_head = Head(settings, self.pyramid.levels, len(classes), bias=math.log(PRIOR / (1 - PRIOR)))
+        self.box_head = Head(settings, self.pyramid.levels, 4)
 
     def forward(self, images: Tensor) -> Predictions:
         features = self.pyramid(self.backbone(images.permute(0, 3, 1, 2).float()))

@@ -4,16 +4,18 @@ from typing import cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from pipeline.models.layers import separable_convolution
+from pipeline.core.settings.training import ModelSettings
+from pipeline.models.layers import ACTIVATIONS, separable_convolution
 
 
 class Head(nn.Module):
     """Convolutions shared by all levels, with batch norm per level. Gives (B, locations, outputs), finest first."""
 
-    def __init__(self, width: int, depth: int, levels: int, outputs: int, bias: float = 0.0) -> None:
+    def __init__(self, settings: ModelSettings, levels: int, outputs: int, bias: float = 0.0) -> None:
         super().__init__()
+        width, depth = settings.width, settings.head_depth
+        self.activation = ACTIVATIONS[settings.activation]()
         self.convolutions = nn.ModuleList(separable_convolution(width, width) for _ in range(depth))
         self.norms = nn.ModuleList(nn.ModuleList(nn.BatchNorm2d(width) for _ in range(depth)) for _ in range(levels))
         self.output = nn.Conv2d(width, outputs, 1)
@@ -24,6 +26,6 @@ class Head(nn.Module):
         rows = []
         for feature, norms in zip(features, self.norms, strict=True):
             for convolution, norm in zip(self.convolutions, cast(nn.ModuleList, norms), strict=True):
-                feature = functional.silu(norm(convolution(feature)))
+                feature = self.activation(norm(convolution(feature)))
             rows.append(self.output(feature).permute(0, 2, 3, 1).flatten(1, 2))
         return torch.cat(rows, dim=1).float()

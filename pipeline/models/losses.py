@@ -35,27 +35,33 @@ class GhmC(nn.Module):
             weights = self.counts[bins] ** -settings.exponent
             total = (seen > 0).sum() if settings.normalise == "bins" else (weights * targets).sum()
         # A batch of empty scenes has no positives to divide by.
-        return functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum") / total.clamp(min=1)
+        return functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum") / total.clamp(
+            min=1
+        )
+
+
+def focal_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    """Focal loss for targets from 0 to 1, per unit of target."""
+    terms = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+    return (terms * (logits.sigmoid() - targets).square()).sum() / targets.sum().clamp(min=1)
 
 
 class DetectionLoss(nn.Module):
-    """GHM-C on the classes and GIoU on the boxes, in float32."""
+    """GHM-C or focal loss on the classes and GIoU on the boxes, in float32."""
 
     def __init__(self, settings: TrainSettings) -> None:
         super().__init__()
-        self.ghm = GhmC(settings.ghm)
-        self.box_weight = settings.box_weight
-        self.soft = settings.soft
+        self.settings = settings
+        self.class_loss = GhmC(settings.ghm) if settings.class_loss == "ghm" else focal_loss
 
     def forward(self, predictions: Predictions, targets: Sequence[Targets]) -> tuple[Tensor, Tensor]:
-        """The class loss and the weighted box loss."""
+        """The weighted class and box losses."""
         logits, boxes, anchors = predictions
         assigned = [assign(logits[index], boxes[index], anchors, truth) for index, truth in enumerate(targets)]
         quality, true_boxes, counted = (torch.stack(column) for column in zip(*assigned, strict=True))
-        if not self.soft:
-            quality = (quality > 0).float()
         weights = quality.sum(-1)
         positive = weights > 0
         misfit = generalized_box_iou_loss(boxes[positive], true_boxes[positive])
         box_loss = (misfit * weights[positive]).sum() / weights.sum().clamp(min=1)
-        return self.ghm(logits[counted], quality[counted]), self.box_weight * box_loss
+        class_loss = self.class_loss(logits[counted], quality[counted])
+        return self.settings.class_weight * class_loss, self.settings.box_weight * box_loss

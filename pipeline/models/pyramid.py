@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pipeline.core.settings.training import ModelSettings
-from pipeline.models.layers import separable_convolution
+from pipeline.models.layers import ACTIVATIONS, separable_convolution
 
 
 class Node(NamedTuple):
@@ -49,10 +49,11 @@ def plan_nodes(levels: int, depth: int, *, cross_links: bool) -> tuple[list[Node
 class Fusion(nn.Module):
     """Fast normalised fusion of same-sized features, then a convolution."""
 
-    def __init__(self, inputs: int, width: int) -> None:
+    def __init__(self, inputs: int, settings: ModelSettings) -> None:
         super().__init__()
+        width, activation = settings.width, ACTIVATIONS[settings.activation]()
         self.shares = nn.Parameter(torch.ones(inputs))
-        self.mix = nn.Sequential(nn.SiLU(), separable_convolution(width, width), nn.BatchNorm2d(width))
+        self.mix = nn.Sequential(activation, separable_convolution(width, width), nn.BatchNorm2d(width))
 
     def forward(self, features: list[Tensor]) -> Tensor:
         shares = self.shares.relu()
@@ -74,7 +75,7 @@ class Pyramid(nn.Module):
             nn.Sequential(nn.Conv2d(count, width, 1, bias=False), nn.BatchNorm2d(width)) for count in channels
         )
         self.nodes, self.exits = plan_nodes(self.levels, settings.depth, cross_links=settings.cross_links)
-        self.fusions = nn.ModuleList(Fusion(len(node.inputs), width) for node in self.nodes)
+        self.fusions = nn.ModuleList(Fusion(len(node.inputs), settings) for node in self.nodes)
 
     def forward(self, taps: list[Tensor]) -> list[Tensor]:
         features = [entry(tap) for entry, tap in zip(self.entries, taps, strict=True)]
@@ -82,7 +83,9 @@ class Pyramid(nn.Module):
             features.append(_halve(features[-1]))
         levels = [*range(self.levels), *(node.level for node in self.nodes)]
         for node, fusion in zip(self.nodes, self.fusions, strict=True):
-            features.append(fusion([_resample(features[i], levels[i], features[node.level], node.level) for i in node.inputs]))
+            features.append(
+                fusion([_resample(features[i], levels[i], features[node.level], node.level) for i in node.inputs])
+            )
         return [features[index] for index in self.exits]
 
 

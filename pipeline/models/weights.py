@@ -1,16 +1,26 @@
 """Training weights as safetensors, which hold no pickle, and warm starts from them."""
 
-import json
 from pathlib import Path
+from typing import Literal
 
 import safetensors.torch
 from safetensors import SafetensorError, safe_open
 
 from pipeline.core.errors import UserError
 from pipeline.core.files import write_atomically
+from pipeline.core.settings.base import Settings
+from pipeline.core.settings.training import ModelSettings
 from pipeline.models.detector import EfficientDet
 
 CLASS_ROWS = ("class_head.output.weight", "class_head.output.bias")
+
+
+class About(Settings):
+    """What a weights file says of itself."""
+
+    format: Literal[1] = 1
+    classes: tuple[str, ...]
+    model: ModelSettings
 
 
 def save_weights(model: EfficientDet, path: Path) -> None:
@@ -20,25 +30,31 @@ def save_weights(model: EfficientDet, path: Path) -> None:
         for name, tensor in model.state_dict().items()
     }
     # One key only: safetensors writes several in random order, and the file's hash must repeat.
-    about = json.dumps({"format": 1, "classes": model.classes, "model": model.settings.model_dump()})
+    about = About(classes=model.classes, model=model.settings).model_dump_json()
     write_atomically(path, safetensors.torch.save(tensors, {"helmetloop": about}))
 
 
-def read_about(path: Path) -> dict[str, object]:
-    """The `classes` and `model` settings that a weights file was made with."""
+def read_about(path: Path) -> About:
+    """The classes and the network that a weights file was made with."""
     try:
         with safe_open(path, "pt") as file:
-            return dict(json.loads(file.metadata()["helmetloop"]))
-    except (OSError, SafetensorError, KeyError, TypeError):
-        raise UserError(f"{path} is not a weights.safetensors that helmetloop wrote.") from None
+            return About.model_validate_json(file.metadata()["helmetloop"])
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError):
+        raise UserError(f"{path} is not a weights.safetensors that this helmetloop can read.") from None
+
+
+def open_model(path: Path) -> EfficientDet:
+    """The network that a weights file holds."""
+    about = read_about(path)
+    model = EfficientDet(about.model, about.classes)
+    model.load_state_dict(safetensors.torch.load_file(path))
+    return model
 
 
 def load_weights(model: EfficientDet, path: Path) -> None:
     """Copy every tensor that fits. Classes go by name, so a new class gets a fresh row and the rest keep theirs."""
-    classes = read_about(path)["classes"]
-    assert isinstance(classes, list)
-    stored, state = safetensors.torch.load_file(path), model.state_dict()
-    for name, tensor in state.items():
+    classes, stored = read_about(path).classes, safetensors.torch.load_file(path)
+    for name, tensor in model.state_dict().items():
         if name not in stored:
             continue
         if name in CLASS_ROWS and stored[name].shape[1:] == tensor.shape[1:]:

@@ -1,28 +1,63 @@
 """Opening the catalog database."""
 
+import threading
+from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Engine, create_engine, event
+from sqlalchemy import Connection, Engine, create_engine, event, inspect, text
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
+from pipeline.core.errors import UserError
 from pipeline.store.tables.base import Base
+
+MIGRATIONS = Path(__file__).with_name("migrations")
+REVISION = max(file.name[:4] for file in MIGRATIONS.glob("versions/[0-9]*.py"))
+"""Revisions are numbered by their files, so an up-to-date catalog opens without importing Alembic."""
+
+_alembic_in_use = threading.Lock()
 
 
 def open_catalog(url: str) -> Engine:
     """Connect, and bring the schema up to date."""
-    engine = create_engine(url)
-    if engine.dialect.name == "sqlite":
-        event.listen(engine, "connect", _configure_sqlite)
-        event.listen(engine, "begin", _begin_sqlite)
-    with engine.execution_options(writes=True).begin() as connection:
-        Base.metadata.create_all(connection)
+    try:
+        engine = create_engine(url)
+        if engine.dialect.name == "sqlite":
+            event.listen(engine, "connect", _configure_sqlite)
+            event.listen(engine, "begin", _begin_sqlite)
+        with engine.connect() as connection:
+            revision = _revision(connection)
+    except (SQLAlchemyError, ImportError) as error:
+        cause = str(getattr(error, "orig", error)).partition("\n")[0]
+        raise UserError(f"Cannot open the catalog: {cause}. Check `services.catalog` in site.yaml.") from None
+    if revision > REVISION:
+        raise UserError(f"The catalog has revision {revision}, from a later release; upgrade helmetloop to open it.")
+    if revision < REVISION:
+        with _alembic_in_use, engine.execution_options(writes=True).begin() as connection:
+            upgrade(connection)
     return engine
+
+
+def upgrade(connection: Connection) -> None:
+    """Apply the migrations that the catalog lacks, in the caller's transaction."""
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, "head")
 
 
 def insert(session: Session, table: type[Base]) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that offers `on_conflict_do_nothing` and `on_conflict_do_update` on either database."""
-    return (sqlite if session.get_bind().dialect.name == "sqlite" else postgresql).insert(table)  # type: ignore[no-any-return]
+    return sqlite.insert(table) if session.get_bind().dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def _revision(connection: Connection) -> str:
+    if not inspect(connection).has_table("alembic_version"):
+        return ""
+    return str(connection.scalar(text("SELECT version_num FROM alembic_version")) or "")
 
 
 def _configure_sqlite(connection: Any, _: object) -> None:

@@ -4,7 +4,7 @@ import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from sqlalchemy import delete, select, update
 
@@ -18,7 +18,8 @@ from pipeline.store.tables.models import Lease
 def lease(store: Store, name: str, *, wait: bool = False, seconds: float = 30) -> Iterator[bool]:
     """Yield whether the lease was won; with `wait`, only once it is.
 
-    A thread renews it while the block runs, so a killed holder's lease lapses within `seconds`.
+    A thread renews it while the block runs, so a killed holder's lease lapses within `seconds`. A rival gives up
+    only on seeing a renewal, so a killed run never turns the next one away.
     """
     holder, term, finished = uuid.uuid4().hex, timedelta(seconds=seconds), threading.Event()
     mine = (Lease.name == name, Lease.holder == holder)
@@ -35,8 +36,13 @@ def lease(store: Store, name: str, *, wait: bool = False, seconds: float = 30) -
             with store.write() as session:
                 session.execute(update(Lease).where(*mine).values(expires_at=now() + term))
 
+    def expiry() -> datetime | None:
+        with store.read() as session:
+            return session.scalar(select(Lease.expires_at).where(Lease.name == name))
+
+    first_seen = None
     while not claim():
-        if not wait:
+        if not wait and (seen := expiry()) and (first_seen := first_seen or seen) != seen:
             yield False
             return
         finished.wait(0.5)

@@ -1,6 +1,6 @@
 """A workspace's state: the catalog and the blobs."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from sqlalchemy import select
@@ -52,7 +52,10 @@ class Store:
     def bundle(self, model: str) -> Bundle:
         """A model's bundle as a local folder, ready to run."""
         folder = self.workspace.state / "bundles" / model
-        return Bundle.open(folder) if (folder / MANIFEST_FILE).exists() else Bundle.save(folder, self.bundle_files(model))
+        with suppress(UserError):
+            if (copy := Bundle.open(folder)).id == model:
+                return copy
+        return Bundle.save(folder, self.bundle_files(model))
 
     def champion(self, fleet: str) -> str:
         """The model that a fleet should run."""

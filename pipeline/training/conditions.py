@@ -37,9 +37,13 @@ def degrade(pixels: Pixels, random: np.random.Generator) -> Pixels:
     """Infrared, dusk, fog or blur, and half the time heavy compression on top."""
     match random.choice(["infrared", "dusk", "fog", "blur"], p=[0.4, 0.25, 0.1, 0.25]):
         case "infrared":
-            pixels = add_noise(recolour(pixels, saturation=0, gain=random.uniform(0.6, 1.2)), random.uniform(0, 5), random)
+            pixels = add_noise(
+                recolour(pixels, saturation=0, gain=random.uniform(0.6, 1.2)), random.uniform(0, 5), random
+            )
         case "dusk":
-            pixels = add_noise(recolour(pixels, saturation=0.6, gain=random.uniform(0.3, 0.7)), random.uniform(0, 4), random)
+            pixels = add_noise(
+                recolour(pixels, saturation=0.6, gain=random.uniform(0.3, 0.7)), random.uniform(0, 4), random
+            )
         case "fog":
             haze = random.uniform(0.2, 0.6)
             pixels = recolour(pixels, gain=1 - haze, lift=200 * haze)

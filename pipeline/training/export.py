@@ -15,6 +15,7 @@ from pipeline.inference.detector import Detector
 from pipeline.inference.frames import Outputs
 from pipeline.inference.selftest import run_self_test
 from pipeline.models.detector import EfficientDet
+from pipeline.models.weights import open_model
 
 OPSET = 17
 
@@ -38,8 +39,9 @@ class Deployed(nn.Module):
         return boxes[0].cpu().numpy(), scores[0].cpu().numpy()
 
 
-def export_bundle(model: EfficientDet, preprocessing: Preprocessing, lineage: Lineage, folder: Path) -> Bundle:
+def export_bundle(weights: Path, preprocessing: Preprocessing, lineage: Lineage, folder: Path) -> Bundle:
     """Write a bundle with provisional thresholds, and check that ONNX Runtime computes what torch does."""
+    model = open_model(weights)
     deployed, buffer = Deployed(model), io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter is deprecated, but takes seconds where the newer one takes most of a minute.

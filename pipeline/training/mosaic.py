@@ -30,15 +30,15 @@ MIN_SIDE = 5
 
 
 class Mosaics:
-    """`mosaics[step]` is that step's batch. It depends on the seed and the step alone, so a run can resume."""
+    """`mosaics[n]` is the nth batch. It depends on the seed and on n alone, so a run can resume."""
 
     def __init__(self, samples: Sequence[Sample], params: Params) -> None:
         self.samples, self.classes, self.settings = samples, params.classes, params.train
-        self._shares = np.cumsum(_frame_shares(samples))
+        self._shares = np.cumsum(frame_shares(samples))
         self._frame = lru_cache(CACHED_FRAMES)(lambda index: fit(samples[index].pixels(), params.preprocessing))
 
-    def __getitem__(self, step: int) -> Batch:
-        random = np.random.default_rng([self.settings.seed, step])
+    def __getitem__(self, number: int) -> Batch:
+        random = np.random.default_rng([self.settings.seed, number])
         pictures, targets = zip(*(self._picture(random) for _ in range(self.settings.batch)), strict=True)
         return torch.from_numpy(np.stack(pictures)), list(targets)
 
@@ -70,7 +70,9 @@ class Mosaics:
         sample, frame = self.samples[index], self._frame(index)
         frame_size, tile_size = np.array(frame.shape[1::-1]), np.array(tile.shape[1::-1])
         boxes = sample.truth.boxes * np.tile(frame_size / (sample.width, sample.height), 2)
-        zoom = float(np.exp(random.normal(0, 0.3 if tile_size.min() < self.settings.crop else 0.7)))
+        # Only a tile that fills the picture has room for a close-up.
+        close_up = self.settings.mosaic and tile_size.min() == self.settings.crop
+        zoom = random.lognormal(0.7, 0.6) if close_up else random.lognormal(0, 0.35)
         centre, extent = random.random(2) * frame_size, np.zeros(2)
         if len(boxes) and random.random() >= BACKGROUND_SHARE:
             favour = np.where(sample.truth.labels == HEAD, 2.0, 1.0)
@@ -92,7 +94,7 @@ class Mosaics:
         return boxes
 
 
-def _frame_shares(samples: Sequence[Sample]) -> Floats:
+def frame_shares(samples: Sequence[Sample]) -> Floats:
     """Busy frames come up more often, and so do frames of a plant or a time of day that has few."""
     sizes = Counter((sample.plant, sample.night) for sample in samples)
     return np.sqrt([max(len(sample.truth), 0.25) / sizes[sample.plant, sample.night] for sample in samples])

@@ -3,7 +3,8 @@ import os
 import pytest
 
 from pipeline.core.errors import UserError
-from pipeline.datasets.repository import checkout, git, init_repository, track_and_commit
+from pipeline.datasets.programs import git
+from pipeline.datasets.repository import checkout, init_repository, track_and_commit
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,8 @@ from pipeline.core.files import hash_bytes
 from pipeline.datasets import shards, versions
 from pipeline.datasets.history import diff_versions, list_versions
 from pipeline.datasets.importing import import_photos
-from pipeline.datasets.repository import checkout, dvc, git
+from pipeline.datasets.programs import dvc, git
+from pipeline.datasets.repository import checkout
 from pipeline.datasets.versions import create_version, load_samples
 from pipeline.store.tables.frames import Annotation
 from tests.support.photos import BOX, yolo_folder

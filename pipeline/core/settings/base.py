@@ -1,7 +1,7 @@
 """Reading a YAML file into a strict model, with errors that name the key."""
 
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
@@ -18,19 +18,38 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
+class _Loader(yaml.CSafeLoader):
+    """Refuses a repeated key, where YAML would silently drop the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if (name := str(key.value)) in seen:
+                raise yaml.MarkedYAMLError(problem=f"duplicate key {name!r}", problem_mark=key.start_mark)
+            seen.add(name)
+        return super().construct_mapping(node, deep)
+
+
 Model = TypeVar("Model", bound=BaseModel)
 
 
 def read_settings(path: Path, model: type[Model]) -> Model:
     """Parse and check a YAML file. Errors quote no value, since one might be a password."""
+    return check_settings(read_yaml(path), model, str(path))
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """A YAML file's keys and values."""
     try:
         with path.open("rb") as file:
-            content = yaml.load(file, yaml.CSafeLoader)
+            content = yaml.load(file, _Loader)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-    return check_settings(content or {}, model, str(path))
+    if not isinstance(content, dict | None):
+        raise UserError(f"{path} must hold lines of `key: value`.")
+    return content or {}
 
 
 def check_settings(content: object, model: type[Model], source: str) -> Model:

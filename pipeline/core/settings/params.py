@@ -1,12 +1,13 @@
 """`params.yaml`: all that changes a model."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from pipeline.core.detections import HEAD, HELMET, UNSURE
 from pipeline.core.settings.base import Settings, Slug
 from pipeline.core.settings.evaluation import Budgets, GateSettings, SweepSettings
+from pipeline.core.settings.presets import PRESETS, overlay, scaled
 from pipeline.core.settings.training import ModelSettings, Preprocessing, TrainSettings
 
 
@@ -15,12 +16,26 @@ class Params(Settings):
 
     classes: tuple[Slug, ...] = (HELMET, HEAD)
     aliases: dict[str, str] = Field(default_factory=dict, description="More names for a class, for `data import`.")
+    preset: str = "cross-d1"
+    phi: int = Field(1, ge=0, le=7, description="The size, from D0 to D7.")
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
     preprocessing: Preprocessing = Preprocessing()
     budgets: Budgets = Budgets()
     sweep: SweepSettings = SweepSettings()
     gate: GateSettings = GateSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _start_from_preset(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        preset, phi = str(given.get("preset", "cross-d1")), given.get("phi", 1)
+        if preset not in PRESETS:
+            raise ValueError(f"no preset is named {preset!r}; choose from {', '.join(PRESETS)}")
+        if phi not in range(8):
+            raise ValueError("phi is a whole number from 0 to 7")
+        return overlay(overlay(scaled(int(phi)), PRESETS[preset]), given)
 
     @model_validator(mode="after")
     def _classes_are_usable(self) -> Self:

@@ -1,21 +1,34 @@
 """`site.yaml`: what a company runs, and when."""
 
-from typing import Self
+from datetime import UTC, datetime
+from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator, Field, model_validator
 
 from pipeline.core.settings.base import Settings, Slug
 from pipeline.core.settings.cameras import Camera, Harvest, Plant
 from pipeline.core.settings.services import Services
 
 
+def _check_cron(line: str) -> str:
+    try:
+        CronSim(line, datetime.now(UTC))
+    except CronSimError as error:
+        raise ValueError(f"{error}; write a cron line such as `*/5 * * * *`, or null") from None
+    return line
+
+
+Cron = Annotated[str, AfterValidator(_check_cron)]
+
+
 class Schedules(Settings):
     """Cron lines, in UTC. `null` leaves a flow to be run by hand."""
 
-    harvest: str | None = "*/5 * * * *"
-    label: str | None = "*/10 * * * *"
-    retrain: str | None = "0 18 * * *"
-    rollout: str | None = "*/10 * * * *"
+    harvest: Cron | None = "*/5 * * * *"
+    label: Cron | None = "*/10 * * * *"
+    retrain: Cron | None = "0 18 * * *"
+    rollout: Cron | None = "*/10 * * * *"
 
 
 class Site(Settings):

@@ -1,0 +1,34 @@
+# From a dataset version to a judged candidate. `helmetloop run retrain` writes the three inputs
+# (data, warm-start and incumbents) and runs `dvc repro` on them in a checkout of its own.
+stages:
+  train:
+    cmd: helmetloop stage train
+    deps: [data, warm-start]
+    params: [classes, preset, phi, model, preprocessing, train]
+    outs: [build/trained, reports/train/predictions.jpg]
+    metrics: [reports/train/metrics.json]
+    plots:
+      - reports/train/curve.csv: {x: step, y: box_loss}
+  export:
+    cmd: helmetloop stage export
+    deps: [build/trained]
+    params: [phi, preprocessing]
+    outs: [build/exported]
+  sweep:
+    cmd: helmetloop stage sweep
+    deps: [build/exported, data]
+    params: [classes, budgets, sweep]
+    outs: [build/candidate]
+    metrics: [reports/sweep/metrics.json]
+    plots:
+      - reports/sweep/precision_recall.csv: {x: recall, y: precision, template: scatter}
+      - reports/sweep/precision_recall.png
+      - reports/sweep/heat_map.png
+  gate:
+    cmd: helmetloop stage gate
+    deps: [build/candidate, data, incumbents]
+    params: [classes, budgets, gate]
+    outs: [reports/gate]
+    metrics:
+      # Uncached, so that DVC never replays a verdict from its run cache.
+      - reports/gate.json: {cache: false}

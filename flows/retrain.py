@@ -1,0 +1,26 @@
+"""The retrain flow."""
+
+from typing import Any
+
+from flows.common import job, open_store, step
+from pipeline.app.retrain import build_candidate
+from pipeline.app.retrain_inputs import has_labels, model_trained_on, record_inputs
+from pipeline.services.addresses import endpoint
+from pipeline.store.leases import lease
+
+
+@job()
+def retrain() -> dict[str, Any]:
+    """Version the labels, then train, export, sweep, gate and register a candidate."""
+    store = open_store()
+    if not has_labels(store):
+        return {"skipped": "No frame is labelled yet. Label some in Label Studio, or use `helmetloop data import`."}
+    endpoint(store.workspace, "mlflow")  # find out before training, not after
+    with lease(store, "retrain") as won:
+        if not won:
+            return {"skipped": "Another retrain is running."}
+        inputs = step(lambda: record_inputs(store), name="version")()
+        summary = {"dataset": inputs.dataset, "frames": inputs.frames}
+        if model := model_trained_on(store, inputs):
+            return summary | {"model": model, "skipped": "The labels and params.yaml are those of this model."}
+        return summary | step(lambda commit: build_candidate(store, commit), name="reproduce")(inputs.commit)

@@ -1,0 +1,76 @@
+"""`init` and `status`."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pipeline.cli.output import JsonFlag, print_json, print_table
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Made if need be.")], as_json: JsonFlag = False
+) -> None:
+    """Make a workspace: a git and DVC folder with the settings, and the starter model as its champion.
+
+    \b
+    Example:
+      helmetloop init my-company
+    """
+    import shlex
+
+    from pipeline.app.workspaces import create_workspace
+
+    root = create_workspace(folder).root
+    if as_json:
+        print_json({"workspace": str(root)})
+    else:
+        steps = f"cd {shlex.quote(str(folder))}", "helmetloop cameras add --help", "helmetloop up"
+        print("The workspace is ready. Next:", *steps, sep="\n  ")
+
+
+@app.command()
+def status(as_json: JsonFlag = False) -> None:
+    """Show the services, cameras, labels, candidates and fleets.
+
+    \b
+    Example:
+      helmetloop status
+    """
+    from pipeline.app.overview import overview
+    from pipeline.core.workspace import Workspace
+    from pipeline.store.store import Store
+
+    state = overview(Store(Workspace.find()))
+    if as_json:
+        print_json(state)
+    else:
+        print_table(("", ""), _rows(state))
+
+
+def _rows(state: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for service in state["services"]:
+        yield service["name"], f"{service['state']}  {service['url'] or ''}"
+    cameras = Counter(camera["state"] for camera in state["cameras"])
+    yield "cameras", _counts(cameras.items()) or "none; add one with `helmetloop cameras add`"
+    for camera in state["cameras"]:
+        if camera["cause"]:
+            yield f"  {camera['name']}", camera["cause"]
+    yield "frames", f"{state['frames']} kept; labelled: {_counts(state['labelled'].items()) or 'none'}"
+    yield "queue", _counts(state["queue"].items()) or "empty"
+    yield "dataset", (state["dataset"] or "none yet")[:12]
+    for row in state["pending"]:
+        yield "to decide", f"{row['model'][:12]} for fleet {row['fleet']}, gate: {row['verdict']}"
+    for name, fleet in state["fleets"].items():
+        devices = _counts((key, len(names)) for key, names in fleet.items() if isinstance(names, list))
+        proof = "passed the gate" if fleet["proven"] else "unproven here"
+        yield f"fleet {name}", f"champion {fleet['champion'][:12]} ({proof}); devices: {devices or 'none'}"
+
+
+def _counts(pairs: Iterable[tuple[str, int]]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in pairs if count)

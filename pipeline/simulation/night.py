@@ -1,0 +1,40 @@
+"""Daytime photos, turned into a new site's bad night footage."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from pipeline.core.detections import HEAD
+from pipeline.core.images import Pixels, encode_jpeg
+from pipeline.core.samples import Sample
+from pipeline.core.splits import Split, unit_hash
+from pipeline.training.conditions import add_noise, recolour
+
+GAIN = 0.35
+NOISE = 10
+QUALITY = 30
+
+
+def night_jpeg(pixels: Pixels, random: np.random.Generator) -> bytes:
+    """Grey, dim, noisy and compressed."""
+    return encode_jpeg(add_noise(recolour(pixels, saturation=0, gain=GAIN), NOISE, random), QUALITY)
+
+
+def deal_photos(samples: Sequence[Sample], most: dict[Split, int]) -> dict[Split, list[Sample]]:
+    """The photos to show in each split's hours, up to `most` of each.
+
+    A set's own train photos are shown in train hours only, since the starter model may have learnt from them.
+    The others are shared between val and test so that each gets half the bare heads, with near-duplicates together.
+    """
+    dealt: dict[Split, list[Sample]] = {"train": [], "val": [], "test": []}
+    twins = defaultdict(list)
+    for sample in sorted(samples, key=lambda sample: unit_hash(sample.frame)):
+        (dealt["train"] if sample.split == "train" else twins[sample.group]).append(sample)
+    heads: dict[Split, int] = {"test": 0, "val": 0}
+    for group in twins.values():
+        count = sum(len(sample.truth.named(HEAD)) for sample in group)
+        split = min(heads, key=lambda split: heads[split] if count else len(dealt[split]))
+        dealt[split] += group
+        heads[split] += count
+    return {split: photos[: most[split]] for split, photos in dealt.items()}

@@ -1,0 +1,14 @@
+# What this company runs, and when. docs/settings.md lists every key.
+# `helmetloop cameras add` and `cameras import` fill in plants and cameras, and keep passwords out of this file.
+plants: {}
+fleets: [default]
+cameras: []
+
+harvest:
+  daily_budget: 200  # frames a day for annotators, over all cameras
+
+schedules:           # cron, in UTC; null turns one off. Changes apply at the next `helmetloop up` after `down`
+  harvest: "*/5 * * * *"
+  label: "*/10 * * * *"
+  retrain: "0 18 * * *"
+  rollout: "*/10 * * * *"

@@ -1,0 +1,134 @@
+"""One training run, from labelled frames to a weights file and its reports."""
+
+import csv
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from pipeline.core.detections import Detections
+from pipeline.core.drawing import draw_detections, side_by_side
+from pipeline.core.errors import UserError
+from pipeline.core.files import canonical_json, hash_bytes, hash_file
+from pipeline.core.images import encode_jpeg
+from pipeline.core.samples import Sample
+from pipeline.core.settings.params import Params
+from pipeline.core.splits import unit_hash
+from pipeline.evaluation.metrics import average_precision
+from pipeline.inference.bundle import Lineage
+from pipeline.inference.frames import find_candidates
+from pipeline.inference.nms import suppress
+from pipeline.models.detector import EfficientDet
+from pipeline.models.weights import load_weights, read_about, save_weights
+from pipeline.training.export import Deployed
+from pipeline.training.hardware import join_team
+from pipeline.training.loop import History, fit
+
+VALIDATION_FRAMES = 300
+"""Enough to rank checkpoints, and few enough not to eat the budget."""
+PICTURED_FRAMES = 4
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A finished run."""
+
+    lineage: Lineage
+    metrics: dict[str, float]
+
+
+def train_weights(
+    samples: Sequence[Sample],
+    params: Params,
+    *,
+    weights: Path,
+    reports: Path,
+    checkpoints: Path,
+    warm_start: Path | None = None,
+    dataset: str | None = None,
+    progress: Callable[[float, float], None] = lambda done, total: None,
+) -> Trained | None:
+    """Fit on the train frames, pick the checkpoint on val, and write `weights` and `reports`.
+
+    A killed run resumes if its frames, settings and warm start are the same. Under `torchrun`, every process but
+    the first returns None.
+    """
+    train = [sample for sample in samples if sample.split == "train"]
+    if not any(label in params.classes for sample in train for label in sample.truth.labels):
+        raise UserError(f"No train frame has a box of {' or '.join(params.classes)}. Label or import more frames.")
+    val = sorted((s for s in samples if s.split == "val"), key=lambda s: unit_hash(s.frame))[:VALIDATION_FRAMES]
+    start = hash_file(warm_start) if warm_start else None
+    checkpoint = checkpoints / f"{_run_key([*train, *val], params, start)}.pt"
+
+    with join_team() as team:
+        torch.manual_seed(params.train.seed)
+        model, warm = _initial_model(params, warm_start)
+        validate = partial(_validate, val, params) if any(len(sample.truth) for sample in val) else None
+        history = fit(
+            model, train, params, team, warm=warm, validate=validate, checkpoint=checkpoint, progress=progress
+        )
+    if not team.leads:
+        return None
+
+    budget = history.budget
+    rate = budget.step * params.train.batch * team.size / budget.seconds
+    metrics = {"frames": len(train), "steps": budget.step, "seconds": budget.seconds, "images_per_second": rate}
+    save_weights(model, weights)
+    _write_reports(reports, metrics, history, model, (val or train)[:PICTURED_FRAMES], params)
+    checkpoint.unlink(missing_ok=True)
+    lineage = Lineage(
+        preset=params.preset,
+        weights=hash_file(weights),
+        steps=budget.step,
+        horizon=budget.horizon or 2 * budget.step,
+        dataset=dataset,
+        warm_start=start,
+    )
+    return Trained(lineage, metrics)
+
+
+def _initial_model(params: Params, warm_start: Path | None) -> tuple[EfficientDet, bool]:
+    """The model, and whether all of it is trained already. ImageNet weights are the last resort."""
+    stored = read_about(warm_start).model if warm_start else None
+    body = {"backbone", "stages", "wide_mbconv"}
+    has_backbone = stored is not None and stored.model_dump(include=body) == params.model.model_dump(include=body)
+    model = EfficientDet(params.model, params.classes, False if has_backbone else params.train.backbone_weights or True)
+    if warm_start and has_backbone:
+        load_weights(model, warm_start)
+    return model, stored == params.model
+
+
+def _run_key(samples: Sequence[Sample], params: Params, start: str | None) -> str:
+    labels = [hash_bytes(canonical_json([s.frame, s.split, s.covers, s.truth.to_rows()])) for s in samples]
+    recipe = params.model_dump(mode="json", include={"classes", "model", "train", "preprocessing"})
+    return hash_bytes(canonical_json([labels, recipe, start]))
+
+
+def _predict(model: EfficientDet, sample: Sample, params: Params) -> Detections:
+    return suppress(find_candidates(Deployed(model).run, sample.pixels(), params.classes, params.preprocessing), 0.5)
+
+
+def _validate(val: Sequence[Sample], params: Params, model: EfficientDet) -> float:
+    return average_precision(val, [_predict(model, sample, params) for sample in val], params.classes).ap
+
+
+def _write_reports(
+    folder: Path,
+    metrics: dict[str, float],
+    history: History,
+    model: EfficientDet,
+    shown: Sequence[Sample],
+    params: Params,
+) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "metrics.json").write_text(json.dumps(metrics, indent=1) + "\n")
+    with (folder / "curve.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, ["step", "class_loss", "box_loss", "val_ap"])
+        writer.writeheader()
+        writer.writerows(history.curve)
+    found = [_predict(model, sample, params) for sample in shown]
+    drawn = [draw_detections(s.pixels(), boxes[boxes.scores >= 0.3]) for s, boxes in zip(shown, found, strict=True)]
+    (folder / "predictions.jpg").write_bytes(encode_jpeg(side_by_side(drawn)))

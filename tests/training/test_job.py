@@ -1,0 +1,106 @@
+import errno
+import os
+
+import pytest
+import torch
+
+from pipeline.core.errors import UserError
+from pipeline.core.settings.params import Params
+from pipeline.core.settings.presets import overlay
+from pipeline.inference.detector import Detector
+from pipeline.inference.frames import find_candidates
+from pipeline.inference.starter import STARTER_WEIGHTS
+from pipeline.models.detector import EfficientDet
+from pipeline.models.weights import open_model, save_weights
+from pipeline.training import job, loop
+from pipeline.training.export import Deployed, export_bundle
+from tests.support.samples import square_samples
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory):
+    return square_samples(tmp_path_factory.mktemp("photos"))
+
+
+def train(samples, folder, changes=None, warm_start=STARTER_WEIGHTS, **options):
+    params = Params.model_validate(overlay({"train": {"steps": 4, "batch": 2, "crop": 96}}, changes or {}))
+    places = {"weights": folder / "weights", "reports": folder / "reports", "checkpoints": folder / "checkpoints"}
+    return job.train_weights(samples, params, warm_start=warm_start, **places, **options)
+
+
+def kill_halfway(done, total):
+    if done >= 0.5:
+        raise Killed
+
+
+def test_a_killed_run_resumes_to_the_same_bytes(samples, tmp_path, monkeypatch):
+    whole = train(samples, tmp_path / "whole")
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    with pytest.raises(Killed):
+        train(samples, tmp_path, progress=kill_halfway)
+    seen = []
+    assert train(samples, tmp_path, progress=lambda done, total: seen.append(done)).lineage == whole.lineage
+    assert seen == [0.75, 1]
+    assert not any((tmp_path / "checkpoints").iterdir())
+
+
+def test_a_checkpoint_of_other_settings_is_not_resumed(samples, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    with pytest.raises(Killed):
+        train(samples, tmp_path, progress=kill_halfway)
+    seen = []
+    train(samples, tmp_path, {"train": {"seed": 1}}, progress=lambda done, total: seen.append(done))
+    assert len(seen) == 4
+
+
+def test_a_full_disk_is_named_and_the_last_checkpoint_stays(samples, tmp_path, monkeypatch):
+    def no_space(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    with pytest.raises(UserError, match="No space left"):
+        train(samples, tmp_path, progress=lambda *_: monkeypatch.setattr(os, "fsync", no_space))
+    (checkpoint,) = (tmp_path / "checkpoints").iterdir()
+    assert torch.load(checkpoint)["budget"]["step"] == 1
+
+
+def test_a_diverging_run_stops_with_the_cause(samples, tmp_path):
+    with pytest.raises(UserError, match="stopped being finite"):
+        train(samples, tmp_path, {"train": {"learning_rate": 1e30}})
+    assert not (tmp_path / "weights").exists()
+
+
+def test_val_picks_the_checkpoint(samples, tmp_path, monkeypatch):
+    halfway = train(samples, tmp_path / "halfway", {"train": {"steps": 2, "horizon": 4}})
+    scores = iter([0.9, 0.2])
+    monkeypatch.setattr(job, "_validate", lambda *_: next(scores))
+    assert train(samples, tmp_path, {"train": {"validate_every": 2}}).lineage.weights == halfway.lineage.weights
+
+
+def test_frozen_stages_stay_as_they_were(samples, tmp_path):
+    train(samples, tmp_path, {"train": {"cross_iteration": {"history": 3, "burn_in": 2}}})
+    before, after = (open_model(path).state_dict() for path in (STARTER_WEIGHTS, tmp_path / "weights"))
+    changed = {
+        name.split(".")[2] for name in before if "backbone" in name and not torch.equal(before[name], after[name])
+    }
+    assert changed == {"3", "4", "5"}
+
+
+def test_no_train_boxes_is_a_clear_error(samples, tmp_path):
+    with pytest.raises(UserError, match="No train frame"):
+        train([sample for sample in samples if sample.split == "val"], tmp_path)
+
+
+def test_the_paper_s_preset_trains_and_matches_its_export(samples, tmp_path):
+    params = Params(preset="cross-d1-paper")
+    save_weights(EfficientDet(params.model, params.classes), tmp_path / "start")
+    recipe = {"crop": 128, "plateau": {"first_epochs": 0}, "cross_iteration": {"burn_in": 1}}
+    trained = train(samples, tmp_path, {"preset": params.preset, "train": recipe}, tmp_path / "start")
+    bundle = export_bundle(tmp_path / "weights", params.preprocessing, trained.lineage, tmp_path / "bundle")
+    pixels, in_torch = samples[0].pixels(), Deployed(open_model(tmp_path / "weights")).run
+    expected = find_candidates(in_torch, pixels, params.classes, params.preprocessing, floor=0)
+    assert Detector(bundle).candidates(pixels, floor=0).scores == pytest.approx(expected.scores, abs=1e-4)

@@ -11,9 +11,9 @@ from pipeline.core.samples import Sample
 from pipeline.core.splits import Split, unit_hash
 from pipeline.training.conditions import add_noise, recolour
 
-GAIN = 0.35
-NOISE = 10
-QUALITY = 30
+GAIN = 0.17
+NOISE = 4
+QUALITY = 35
 
 
 def night_jpeg(pixels: Pixels, random: np.random.Generator) -> bytes:

@@ -50,7 +50,7 @@ class Plan:
 def plan_demo(data: Path | None, steps: int | None = None) -> Plan:
     """Drawn scenes, or the photos in `data` as night footage."""
     if data is None:
-        return Plan(drawn_footage({"train": 360, "val": 100, "test": 110}), 24, steps or 80)
+        return Plan(drawn_footage({"train": 360, "val": 130, "test": 110}), 24, steps or 100)
     samples, _ = read_samples(data, Params())
     return Plan(replayed_footage(samples, {"train": 1200, "val": 320, "test": 320}), 40, steps or 600)
 

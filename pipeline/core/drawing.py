@@ -22,13 +22,15 @@ def draw_detections(pixels: Pixels, detections: Detections) -> Pixels:
         colour = COLOURS.get(row["label"], OTHER_COLOUR)
         text = row["label"] if row["score"] == 1 else f"{row['label']} {row['score']:.2f}"
         (width, height), descent = cv2.getTextSize(text, font, size, weight)
-        base = max(top, height + descent)
+        start, base = min(left, canvas.shape[1] - width), max(top, height + descent)
         cv2.rectangle(canvas, (left, top), (right, bottom), colour, weight + 1)
-        cv2.rectangle(canvas, (left - 1, base - height - descent), (left + width + 1, base), colour, cv2.FILLED)
-        cv2.putText(canvas, text, (left, base - descent), font, size, (0, 0, 0), weight, cv2.LINE_AA)
+        cv2.rectangle(canvas, (start - 1, base - height - descent), (start + width + 1, base), colour, cv2.FILLED)
+        cv2.putText(canvas, text, (start, base - descent), font, size, (0, 0, 0), weight, cv2.LINE_AA)
     return canvas
 
 
 def side_by_side(pictures: Sequence[Pixels], height: int = 320) -> Pixels:
     """One row of pictures, each scaled to `height`."""
-    return np.hstack([resize(one, max(1, round(one.shape[1] * height / len(one))), height) for one in pictures])
+    gap = np.full((height, 4, 3), 255, dtype=np.uint8)
+    scaled = [resize(one, max(1, round(one.shape[1] * height / len(one))), height) for one in pictures]
+    return np.hstack([part for one in scaled for part in (gap, one)][1:])

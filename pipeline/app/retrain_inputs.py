@@ -8,16 +8,19 @@ from pathlib import Path
 from sqlalchemy import select
 
 from pipeline.app.layout import INCUMBENTS, WARM_START, WEIGHTS_FILE
+from pipeline.core.errors import UserError
 from pipeline.core.files import write_atomically
+from pipeline.core.settings.base import read_yaml
+from pipeline.core.workspace import Workspace
 from pipeline.datasets.programs import git
-from pipeline.datasets.repository import repository_lock
+from pipeline.datasets.repository import repository_lock, track_and_commit
 from pipeline.datasets.versions import create_version
 from pipeline.inference.bundle import Bundle
 from pipeline.release.audit import barred_models, best_earlier_champion
-from pipeline.release.candidates import deciding_verdicts
 from pipeline.store.store import Store
 from pipeline.store.tables.frames import Annotation
 from pipeline.store.tables.models import Fleet, Model
+from pipeline.store.tables.release import Judgement
 
 
 @dataclass(frozen=True)
@@ -38,40 +41,61 @@ def has_labels(store: Store) -> bool:
 def record_inputs(store: Store) -> Inputs:
     """Write the inputs of `dvc.yaml` into the workspace and commit them, so that `dvc repro` works there too."""
     workspace = store.workspace
-    _ = workspace.params  # a broken params.yaml is reported, not committed
+    _check_params(workspace)
     with repository_lock(workspace):
-        _write_warm_start(store, workspace.root / WARM_START)
+        version = create_version(store)
+        weights = store.artifacts.get(choose_warm_start(store, version.id))
+        write_atomically(workspace.root / WARM_START / WEIGHTS_FILE, weights)
         _write_incumbents(store, workspace.root / INCUMBENTS)
-        version = create_version(store, beside=[WARM_START, INCUMBENTS])
-    return Inputs(version.id, version.commit, version.frames)
+        commit = track_and_commit(workspace, [WARM_START, INCUMBENTS], "Record the warm start and the incumbents")
+    return Inputs(version.id, commit, version.frames)
 
 
-def model_trained_on(store: Store, inputs: Inputs) -> str | None:
-    """A model of the same labels and settings that needs no new verdict in any fleet, if there is one."""
+def choose_warm_start(store: Store, dataset: str) -> str:
+    """The hash of the weights to start from: the newest champion's, and never a barred model's.
+
+    Labels that were trained on before get the start they had then. So a new fleet or new gate settings have the same
+    model judged again, out of DVC's run cache, and a champion is never trained twice over on the same labels.
+    """
+    newest = select(Model).order_by(Model.dataset.is_(None), Model.created_at.desc())
     with store.read() as session:
-        champions = dict(session.execute(select(Fleet.name, Fleet.champion)).all())
-        judged = {key for key, row in deciding_verdicts(session).items() if row.incumbent == champions[row.fleet]}
-        for model in session.scalars(select(Model).where(Model.dataset == inputs.dataset)):
-            settled = (
-                champions[fleet] == model.id or (model.id, fleet) in judged for fleet in store.workspace.site.fleets
-            )
-            if all(settled) and _same_recipe(store.workspace.root, model.commit, inputs.commit):
-                return model.id
-    return None
-
-
-def _same_recipe(root: Path, first: str | None, second: str) -> bool:
-    return first is not None and not git(root, "diff", "--name-only", first, second, "--", "params.yaml", "dvc.yaml")
-
-
-def _write_warm_start(store: Store, folder: Path) -> None:
-    with store.read() as session:
+        choices: list[Model] = []
+        if earlier := session.scalars(newest.where(Model.dataset == dataset)).first():
+            start = store.bundle(earlier.id).manifest.lineage.warm_start
+            choices += session.scalars(newest.where(Model.weights == start))
+        champions = newest.join(Fleet, Fleet.champion == Model.id).where(Fleet.name.in_(store.workspace.site.fleets))
+        choices += [*session.scalars(champions), *session.scalars(newest.where(Model.dataset.is_(None)))]
         barred = barred_models(session)
-        champions = select(Model).join(Fleet, Fleet.champion == Model.id).order_by(Model.created_at.desc())
-        starters = select(Model).where(Model.dataset.is_(None)).order_by(Model.created_at.desc())
-        # Another fleet may have rolled back a model that is still a champion here.
-        model = next(m for query in (champions, starters) for m in session.scalars(query) if m.id not in barred)
-        write_atomically(folder / WEIGHTS_FILE, store.artifacts.get(model.weights))
+        return next(model.weights for model in choices if model.id not in barred)
+
+
+def nothing_new(store: Store, inputs: Inputs) -> dict[str, str] | None:
+    """If a retrain could only repeat the last one on these labels: its `model`, and why this one is `skipped`."""
+    root, judged = store.workspace.root, select(Judgement).join(Model, Model.id == Judgement.candidate)
+    with store.read() as session:
+        last = session.scalars(
+            judged.where(Model.dataset == inputs.dataset).order_by(Judgement.created_at.desc())
+        ).first()
+        if last is None:
+            return None
+        model, barred = last.candidate, last.candidate in barred_models(session)
+        changed = git(root, "diff", "--name-only", last.commit, inputs.commit).splitlines()
+    needs_no_verdict = barred or all(store.champion(fleet) == model for fleet in store.workspace.site.fleets)
+    if {"params.yaml", "dvc.yaml"} & set(changed) or (f"{INCUMBENTS}.dvc" in changed and not needs_no_verdict):
+        return None
+    cause = f"These labels and settings gave model {model[:12]}" + ", which was rolled back" * barred
+    return {"model": model, "skipped": f"{cause}. For another, add labels or change params.yaml, such as train.seed."}
+
+
+def _check_params(workspace: Workspace) -> None:
+    """A broken file is reported now, not committed and found by DVC after the training."""
+    stages = read_yaml(workspace.root / "dvc.yaml").get("stages", {}).values()
+    wanted = {key for stage in stages for key in stage.get("params", ()) if isinstance(key, str)}
+    if missing := wanted & (
+        type(workspace.params).model_fields.keys() - read_yaml(workspace.root / "params.yaml").keys()
+    ):
+        names = ", ".join(sorted(missing))
+        raise UserError(f"params.yaml lacks {names}, which dvc.yaml reads. Put it back; a section may be just `{{}}`.")
 
 
 def _write_incumbents(store: Store, folder: Path) -> None:

@@ -13,6 +13,7 @@ from pipeline.inference.bundle import Manifest
 from pipeline.release.audit import audit_log, barred_models, rejections
 from pipeline.store.catalog import insert
 from pipeline.store.store import Store
+from pipeline.store.tables.base import now
 from pipeline.store.tables.models import Fleet, Model
 from pipeline.store.tables.release import Judgement
 
@@ -44,6 +45,7 @@ def record_verdicts(store: Store, commit: str, verdicts: list[Verdict], reports:
             "evidence": verdict.model_dump(mode="json"),
             "report": store.artifacts.put((reports / "gate" / verdict.fleet / REPORT_FILE).read_bytes()),
             "commit": commit,
+            "created_at": now(),
         }
         for verdict in verdicts
     ]
@@ -52,13 +54,6 @@ def record_verdicts(store: Store, commit: str, verdicts: list[Verdict], reports:
             session.execute(
                 insert(session, Judgement).values(row).on_conflict_do_update(index_elements=["id"], set_=row)
             )
-
-
-def verdicts_for(store: Store, commit: str) -> list[dict[str, Any]]:
-    """The verdicts that a workspace commit gave. There are none until its registration has finished."""
-    with store.read() as session:
-        rows = session.scalars(select(Judgement).where(Judgement.commit == commit).order_by(Judgement.created_at))
-        return [row.evidence for row in rows]
 
 
 def attempts(store: Store, test_set: str) -> int:

@@ -12,7 +12,7 @@ from mlflow import MlflowClient
 
 from pipeline.core.errors import UserError
 from pipeline.inference.detector import Detector
-from pipeline.release.candidates import find_model, verdicts_for
+from pipeline.release.candidates import find_model
 from pipeline.release.decisions import approve, pending, rollback
 from pipeline.release.registry import mirror_aliases, register_candidate
 from pipeline.release.tracking import EXPERIMENT, HASH_TAG, MODEL_NAME
@@ -106,10 +106,10 @@ def test_death_after_any_step_ends_with_one_version(client, register, bundle, re
         with monkeypatch.context() as patch, pytest.raises(SystemExit):
             patch.setattr(MlflowClient, step, do_then_die)
             register()
-        assert (verdicts_for(releases.store, "c1"), pending(releases.store)) == ([], [])
+        assert pending(releases.store) == []
     register()
     only_run(client, bundle)
-    assert [verdict["candidate"] for verdict in verdicts_for(releases.store, "c1")] == [bundle.id]
+    assert [row["model"] for row in pending(releases.store)] == [bundle.id]
 
 
 def test_two_at_once_and_a_later_judgement_share_one_version(client, register, bundle):

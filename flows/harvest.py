@@ -20,4 +20,4 @@ def harvest() -> dict[str, Any]:
         return run.read(name)
 
     read_camera.map(run.cameras()).result()
-    return step(run.select, name="select")()
+    return dict(step(run.select, name="select")())

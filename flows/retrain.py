@@ -4,7 +4,7 @@ from typing import Any
 
 from flows.common import job, open_store, step
 from pipeline.app.retrain import build_candidate
-from pipeline.app.retrain_inputs import has_labels, model_trained_on, record_inputs
+from pipeline.app.retrain_inputs import has_labels, nothing_new, record_inputs
 from pipeline.services.addresses import endpoint
 from pipeline.store.leases import lease
 
@@ -21,6 +21,6 @@ def retrain() -> dict[str, Any]:
             return {"skipped": "Another retrain is running."}
         inputs = step(lambda: record_inputs(store), name="version")()
         summary = {"dataset": inputs.dataset, "frames": inputs.frames}
-        if model := model_trained_on(store, inputs):
-            return summary | {"model": model, "skipped": "The labels and params.yaml are those of this model."}
-        return summary | step(lambda commit: build_candidate(store, commit), name="reproduce")(inputs.commit)
+        if repeat := nothing_new(store, inputs):
+            return summary | repeat
+        return {**summary, **step(lambda commit: build_candidate(store, commit), name="reproduce")(inputs.commit)}

@@ -14,4 +14,4 @@ def rollout() -> dict[str, Any]:
     store = open_store()
     published = step(lambda: roll_out(store), name="publish")()
     endpoint(store.workspace, "mlflow")
-    return published | {"aliases": step(lambda: mirror_aliases(store), name="mirror")()}
+    return {**published, "aliases": step(lambda: mirror_aliases(store), name="mirror")()}

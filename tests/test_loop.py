@@ -84,6 +84,26 @@ def test_a_retrain_with_nothing_new_trains_nothing(helmetloop, site, demo):
     assert (summary["model"], "skipped" in summary) == (demo["model"], True)
 
 
+def test_a_new_fleet_has_the_same_model_judged_for_it(helmetloop, site, demo):
+    settings = site.root / "site.yaml"
+    settings.write_text(settings.read_text().replace("fleets: [default]", "fleets: [default, south]"))
+    summary = json.loads(helmetloop("run", "retrain", "--json", cwd=site.root).stdout)
+    assert (summary["model"], summary["fleets"]["south"]["verdict"]) == (demo["model"], "pass")
+
+
+def test_a_rolled_back_model_is_not_trained_again(helmetloop, site, demo):
+    helmetloop("release", "rollback", cwd=site.root)
+    assert "rolled back" in json.loads(helmetloop("run", "retrain", "--json", cwd=site.root).stdout)["skipped"]
+
+
+def test_a_key_that_dvc_would_miss_is_named_before_training(helmetloop, site, demo):
+    settings = site.root / "params.yaml"
+    whole = settings.read_text()
+    settings.write_text(whole.replace("gate: {}", ""))
+    assert "lacks gate" in helmetloop("run", "retrain", cwd=site.root, fails=True).stderr
+    settings.write_text(whole)
+
+
 def test_a_schedule_from_site_yaml_starts_its_flow(helmetloop, site, demo):
     settings = site.root / "site.yaml"
     settings.write_text(settings.read_text().replace("*/5 * * * *", "* * * * *"))

@@ -43,6 +43,7 @@ def train(workspace: Workspace, progress: Progress) -> None:
     )
     if trained:
         LINEAGE.write_text(trained.lineage.model_dump_json())
+        trained.checkpoint.unlink()
 
 
 def export(workspace: Workspace, progress: Progress) -> None:

@@ -14,6 +14,7 @@ from pipeline.evaluation.metrics import average_precision
 from pipeline.evaluation.stages import choose_thresholds, collect_candidates
 from pipeline.inference.bundle import MANIFEST_FILE
 from pipeline.inference.nms import suppress
+from pipeline.models.weights import shares_backbone
 from pipeline.training.export import export_bundle
 from pipeline.training.job import train_weights
 
@@ -30,6 +31,8 @@ def train_bundle(
     """
     if (out / MANIFEST_FILE).exists():
         raise UserError(f"{out} already holds a bundle. Give another --out, or delete that one.")
+    if warm_start and not shares_backbone(warm_start, params.model):
+        raise UserError(f"{warm_start} has another backbone than these settings. Leave out --weights, or match them.")
     work, reports = out / WORK_FOLDER, out / "reports"
     work.mkdir(parents=True, exist_ok=True)
     with meter("Training") as progress:

@@ -106,7 +106,12 @@ def _wait_for_person(site: "Workspace") -> None:
     store, server, handed_over = Store(site), endpoint(site, "label-studio"), threading.Event()
     note(f"Open {server.url} and log in as {server.username} with the password {server.password}.")
     note("Label as many frames as you like. Press Enter to leave the rest to the simulated annotator.")
-    threading.Thread(target=lambda: sys.stdin.readline() and handed_over.set(), daemon=True).start()
+
+    def wait_for_enter() -> None:
+        if sys.stdin.readline():
+            handed_over.set()
+
+    threading.Thread(target=wait_for_enter, daemon=True).start()
     while not handed_over.wait(5) and queue_state(store)["waiting"]:
         sync_labels(store, server)
 

@@ -1,4 +1,4 @@
-"""Content hashes and writes that a crash cannot leave half done."""
+"""Content hashes, file names, and writes that a crash cannot leave half done."""
 
 import hashlib
 import json
@@ -37,3 +37,8 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False) -> No
         Path(draft).replace(path)
     finally:
         Path(draft).unlink(missing_ok=True)
+
+
+def printable(text: str) -> str:
+    """Text that names a file, made safe to store and print: a file's name need not be valid Unicode."""
+    return text.encode(errors="backslashreplace").decode()

@@ -6,7 +6,7 @@ from typing import cast
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from pipeline.core.errors import UserError
 
@@ -57,7 +57,7 @@ def _load(content: bytes) -> Image.Image:
         image.load()
     except Image.DecompressionBombError:
         raise UserError(too_large) from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise UserError("not a JPEG, PNG, BMP, WebP or TIFF image") from None
     except (OSError, SyntaxError, ValueError) as error:
         raise UserError(f"a damaged image ({error}); copy it again") from None

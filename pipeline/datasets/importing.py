@@ -10,6 +10,7 @@ from sqlalchemy import insert, select, update
 from sqlalchemy.orm import Session
 
 from pipeline.core.detections import UNSURE, Detections
+from pipeline.core.files import printable
 from pipeline.core.images import admit_image
 from pipeline.core.splits import Split
 from pipeline.datasets.formats.archive import unpacked
@@ -74,7 +75,7 @@ def import_photos(store: Store, path: Path, progress: Progress | None = None) ->
         photos = {photo.frame: photo for photo in (*unlabelled, *labelled)}
         report.unlabelled = len(photos) - len(labelled)
         result = Imported(report, boxes=Counter(dict.fromkeys(params.classes, 0)))
-        _record(store, photos, _printable(path.resolve().name), _split_of_part(path), result)
+        _record(store, photos, printable(path.resolve().name), _split_of_part(path), result)
     return result
 
 
@@ -96,7 +97,7 @@ def _record(store: Store, photos: dict[str, Photo], source: str, split: Split | 
     new = [Placement(p.frame, p.glance.thumbnail, p.split or split) for p in photos.values() if p.frame not in stored]
     counted = [photo for photo in (*known, *new) if not photo.twin]
     place(known, new)
-    names = {photo.frame: _printable(f"{source}/{result.report.name(photo.file)}") for photo in photos.values()}
+    names = {photo.frame: printable(f"{source}/{result.report.name(photo.file)}") for photo in photos.values()}
     names |= {row.id: row.name for row in rows}
     with store.write() as session:
         if new:
@@ -152,8 +153,3 @@ def _relabel(row: Annotation, photo: Photo, truth: Detections, author: str, resu
 
 def _chunks(ids: Sequence[str]) -> list[Sequence[str]]:
     return [ids[first : first + _IDS_PER_QUERY] for first in range(0, len(ids), _IDS_PER_QUERY)]
-
-
-def _printable(name: str) -> str:
-    """A file name that is not valid Unicode cannot be stored as it is."""
-    return name.encode(errors="backslashreplace").decode()

@@ -1,7 +1,6 @@
 """Freezing the catalog's labels as a dataset version, and reading one back."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
@@ -42,8 +41,8 @@ class Version:
     """By class."""
 
 
-def create_version(store: Store, beside: Sequence[Path] = ()) -> Version:
-    """Write the current labels to the workspace's `data` folder, then push and commit it, with any paths `beside`.
+def create_version(store: Store) -> Version:
+    """Write the current labels to the workspace's `data` folder, then push and commit it.
 
     The same labels give the same id. Each step can be repeated, so the next call finishes a killed one.
     """
@@ -57,7 +56,7 @@ def create_version(store: Store, beside: Sequence[Path] = ()) -> Version:
             for draft in data.glob(f".{name}.*"):  # of a killed run
                 draft.unlink()
         digest = store.artifacts.put(manifest)
-        commit = track_and_commit(store.workspace, [data, *beside], f"Record dataset version {digest[:12]}")
+        commit = track_and_commit(store.workspace, [data], f"Record dataset version {digest[:12]}")
         frames = dict.fromkeys(get_args(Split), 0) | Counter(record["split"] for record in records)
         boxes = dict.fromkeys(store.workspace.params.classes, 0) | count_boxes(records)
         version = Version(digest, commit, frames, boxes)

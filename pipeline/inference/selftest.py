@@ -29,6 +29,5 @@ def passes_self_test(network: Network, expected: SelfTest) -> bool:
 def _pattern() -> Pixels:
     # Stored bundles were tested on exactly these pixels; integer arithmetic keeps them the same everywhere.
     y, x = np.mgrid[:128, :128]
-    return (np.stack([x + y, (x - 64) ** 2 // 16 + (y - 48) ** 2 // 16, (x // 16 + y // 32) * 23], -1) % 256).astype(
-        np.uint8
-    )
+    planes = [x + y, (x - 64) ** 2 // 16 + (y - 48) ** 2 // 16, (x // 16 + y // 32) * 23]
+    return np.asarray(np.stack(planes, -1) % 256, dtype=np.uint8)

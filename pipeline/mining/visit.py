@@ -13,7 +13,7 @@ from pipeline.cameras.files import MediaFile, list_files, read_still
 from pipeline.cameras.scenes import find_change, is_grey, thumbnail
 from pipeline.cameras.sources import CameraError, CameraFrame, Source
 from pipeline.cameras.video import Bookmark, recording_keyframes, stream_frames
-from pipeline.core.files import hash_bytes
+from pipeline.core.files import hash_bytes, printable
 from pipeline.core.images import encode_jpeg
 from pipeline.core.settings.cameras import Camera
 from pipeline.core.splits import hour_group, split_of
@@ -53,9 +53,9 @@ class Visit:
             try:
                 self._watch_stream() if self._source.live else self._read_files()
             except CameraError as error:
-                health = {"state": error.state, "cause": _printable(str(error))}
+                health = {"state": error.state, "cause": printable(str(error))}
             self._progress.save(**health, checked_at=now(), unread_from=None)
-        problems = [_printable(problem) for problem in self._problems[:MAX_PROBLEMS]]
+        problems = [printable(problem) for problem in self._problems[:MAX_PROBLEMS]]
         if more := len(self._problems[MAX_PROBLEMS:]):
             problems.append(f"{self._source}: {more} more files cannot be read.")
         counts = self._counts | {"audit": self._progress.audited}
@@ -167,8 +167,3 @@ class Visit:
             "captured_at": frame.captured_at,
             "night": frame.captured_at.astimezone(self._source.zone).hour not in DAYTIME or is_grey(frame.pixels),
         }
-
-
-def _printable(text: str) -> str:
-    """A file name that is not valid text could be neither stored nor printed."""
-    return text.encode(errors="replace").decode()

@@ -43,6 +43,12 @@ def read_about(path: Path) -> About:
         raise UserError(f"{path} is not a weights.safetensors that this helmetloop can read.") from None
 
 
+def shares_backbone(path: Path, settings: ModelSettings) -> bool:
+    """Whether a weights file can start off a network with these settings."""
+    body = {"backbone", "stages", "wide_mbconv"}
+    return read_about(path).model.model_dump(include=body) == settings.model_dump(include=body)
+
+
 def open_model(path: Path) -> EfficientDet:
     """The network that a weights file holds."""
     about = read_about(path)

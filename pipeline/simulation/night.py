@@ -11,14 +11,16 @@ from pipeline.core.samples import Sample
 from pipeline.core.splits import Split, unit_hash
 from pipeline.training.conditions import add_noise, recolour
 
-GAIN = 0.17
-NOISE = 4
-QUALITY = 35
+GAIN, BLACK_LEVEL = 0.35, 15
+PIXEL_NOISE, ROW_NOISE = 3, 7
+QUALITY = 60
 
 
 def night_jpeg(pixels: Pixels, random: np.random.Generator) -> bytes:
-    """Grey, dim, noisy and compressed."""
-    return encode_jpeg(add_noise(recolour(pixels, saturation=0, gain=GAIN), NOISE, random), QUALITY)
+    """Grey, dim, compressed, and noisy in pixels and in whole rows, as a cheap sensor is at full gain."""
+    dim = add_noise(recolour(pixels, saturation=0, gain=GAIN, lift=BLACK_LEVEL), PIXEL_NOISE, random)
+    streaked = dim + random.normal(0, ROW_NOISE, (len(dim), 1, 1))
+    return encode_jpeg(streaked.clip(0, 255).astype(np.uint8), QUALITY)
 
 
 def deal_photos(samples: Sequence[Sample], most: dict[Split, int]) -> dict[Split, list[Sample]]:
@@ -28,7 +30,7 @@ def deal_photos(samples: Sequence[Sample], most: dict[Split, int]) -> dict[Split
     The others are shared between val and test so that each gets half the bare heads, with near-duplicates together.
     """
     dealt: dict[Split, list[Sample]] = {"train": [], "val": [], "test": []}
-    twins = defaultdict(list)
+    twins: dict[str, list[Sample]] = defaultdict(list)
     for sample in sorted(samples, key=lambda sample: unit_hash(sample.frame)):
         (dealt["train"] if sample.split == "train" else twins[sample.group]).append(sample)
     heads: dict[Split, int] = {"test": 0, "val": 0}

@@ -3,10 +3,11 @@
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 
 from sqlalchemy import delete, select, update
+from sqlalchemy.exc import SQLAlchemyError
 
 from pipeline.store.catalog import insert
 from pipeline.store.store import Store
@@ -33,7 +34,7 @@ def lease(store: Store, name: str, *, wait: bool = False, seconds: float = 30) -
 
     def renew() -> None:
         while not finished.wait(seconds / 4):
-            with store.write() as session:
+            with suppress(SQLAlchemyError), store.write() as session:  # the next try is still within the term
                 session.execute(update(Lease).where(*mine).values(expires_at=now() + term))
 
     def expiry() -> datetime | None:

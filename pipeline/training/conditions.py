@@ -27,10 +27,10 @@ def blur(pixels: Pixels, sigma: float) -> Pixels:
     return cast(Pixels, cv2.GaussianBlur(pixels, (0, 0), sigma))
 
 
-def vary_light(pixels: Pixels, random: np.random.Generator) -> Pixels:
-    """Everyday changes of exposure and white balance."""
+def vary_light(pixels: Pixels, random: np.random.Generator, lift: float) -> Pixels:
+    """Everyday changes of exposure and white balance, with the black level moved by up to `lift`."""
     gain = np.exp(random.uniform(-0.35, 0.25)) * random.uniform(0.92, 1.08, 3)
-    return recolour(pixels, saturation=random.uniform(0.6, 1.3), gain=gain, lift=random.uniform(-15, 15))
+    return recolour(pixels, saturation=random.uniform(0.6, 1.3), gain=gain, lift=random.uniform(-lift, lift))
 
 
 def degrade(pixels: Pixels, random: np.random.Generator) -> Pixels:

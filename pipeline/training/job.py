@@ -22,7 +22,7 @@ from pipeline.inference.bundle import Lineage
 from pipeline.inference.frames import find_candidates
 from pipeline.inference.nms import suppress
 from pipeline.models.detector import EfficientDet
-from pipeline.models.weights import load_weights, read_about, save_weights
+from pipeline.models.weights import load_weights, read_about, save_weights, shares_backbone
 from pipeline.training.export import Deployed
 from pipeline.training.hardware import join_team
 from pipeline.training.loop import History, fit
@@ -38,6 +38,8 @@ class Trained:
 
     lineage: Lineage
     metrics: dict[str, float]
+    checkpoint: Path
+    """The caller deletes it, once what follows the training is safe too."""
 
 
 def train_weights(
@@ -60,6 +62,8 @@ def train_weights(
     if not any(label in params.classes for sample in train for label in sample.truth.labels):
         raise UserError(f"No train frame has a box of {' or '.join(params.classes)}. Label or import more frames.")
     val = sorted((s for s in samples if s.split == "val"), key=lambda s: unit_hash(s.frame))[:VALIDATION_FRAMES]
+    if warm_start and not shares_backbone(warm_start, params.model):
+        warm_start = None
     start = hash_file(warm_start) if warm_start else None
     checkpoint = checkpoints / f"{_run_key([*train, *val], params, start)}.pt"
 
@@ -78,7 +82,6 @@ def train_weights(
     metrics = {"frames": len(train), "steps": budget.step, "seconds": budget.seconds, "images_per_second": rate}
     save_weights(model, weights)
     _write_reports(reports, metrics, history, model, (val or train)[:PICTURED_FRAMES], params)
-    checkpoint.unlink(missing_ok=True)
     lineage = Lineage(
         preset=params.preset,
         weights=hash_file(weights),
@@ -87,18 +90,16 @@ def train_weights(
         dataset=dataset,
         warm_start=start,
     )
-    return Trained(lineage, metrics)
+    return Trained(lineage, metrics, checkpoint)
 
 
 def _initial_model(params: Params, warm_start: Path | None) -> tuple[EfficientDet, bool]:
-    """The model, and whether all of it is trained already. ImageNet weights are the last resort."""
-    stored = read_about(warm_start).model if warm_start else None
-    body = {"backbone", "stages", "wide_mbconv"}
-    has_backbone = stored is not None and stored.model_dump(include=body) == params.model.model_dump(include=body)
-    model = EfficientDet(params.model, params.classes, False if has_backbone else params.train.backbone_weights or True)
-    if warm_start and has_backbone:
-        load_weights(model, warm_start)
-    return model, stored == params.model
+    """The model, and whether all of it is trained already."""
+    if warm_start is None:
+        return EfficientDet(params.model, params.classes, params.train.backbone_weights or True), False
+    model = EfficientDet(params.model, params.classes)
+    load_weights(model, warm_start)
+    return model, read_about(warm_start).model == params.model
 
 
 def _run_key(samples: Sequence[Sample], params: Params, start: str | None) -> str:

@@ -102,7 +102,7 @@ def fit(
             model.train()
         if budget.step % CURVE_STEPS == 0 or budget.spent >= 1 or "val_ap" in row:
             history.curve.append(row)
-        if team.leads and clock() - saved_at > CHECKPOINT_SECONDS:
+        if team.leads and (budget.spent >= 1 or clock() - saved_at > CHECKPOINT_SECONDS):
             state = {name: part.state_dict() for name, part in parts.items()}
             state |= {"budget": _fields(budget, "settings"), "history": _fields(history, "budget")}
             save_checkpoint(checkpoint, state)

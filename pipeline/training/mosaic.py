@@ -69,7 +69,7 @@ class Mosaics:
         """Fill `tile` from one frame, and return all that frame's boxes in the tile's coordinates."""
         sample, frame = self.samples[index], self._frame(index)
         frame_size, tile_size = np.array(frame.shape[1::-1]), np.array(tile.shape[1::-1])
-        boxes = sample.truth.boxes * np.tile(frame_size / (sample.width, sample.height), 2)
+        boxes: Floats = sample.truth.boxes * np.tile(frame_size / (sample.width, sample.height), 2)
         # Only a tile that fills the picture has room for a close-up.
         close_up = self.settings.mosaic and tile_size.min() == self.settings.crop
         zoom = random.lognormal(0.7, 0.6) if close_up else random.lognormal(0, 0.35)
@@ -84,8 +84,10 @@ class Mosaics:
         slack = (window - extent).clip(min=0) * random.uniform(-0.4, 0.4, 2)
         left, top = np.clip(centre - window / 2 + slack, 0, frame_size - window).astype(int)
         width, height = np.clip(np.round(window * zoom), 1, tile_size).astype(int)
-        crop = vary_light(resize(frame[top : top + window[1], left : left + window[0]], width, height), random)
-        if random.random() < self.settings.degrade:
+        crop = resize(frame[top : top + window[1], left : left + window[0]], width, height)
+        # A night frame has little signal to spare: shifting its blacks or degrading it again would erase the heads.
+        crop = vary_light(crop, random, lift=2 if sample.night else 15)
+        if not sample.night and random.random() < self.settings.degrade:
             crop = degrade(crop, random)
         boxes = (boxes - np.tile([left, top], 2)) * np.tile((width, height) / window, 2)
         if random.random() < 0.5:

@@ -35,4 +35,5 @@ def test_two_processes_train_one_model_under_torchrun(tmp_path):
 def test_mistakes_get_one_line(helmetloop, tmp_path):
     command = arguments(tmp_path, steps=1)
     assert "choose from cross-d1" in helmetloop(*command, "--preset=yolo", fails=True).stderr
+    assert "another backbone" in helmetloop(*command, "--preset=cross-d1-paper", fails=True).stderr
     assert "one of --minutes" in helmetloop(*command, "--minutes=1", fails=True).stderr

@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from pipeline.core.errors import UserError
 from pipeline.core.workspace import Workspace
 from pipeline.release.audit import audit_log, best_earlier_champion
-from pipeline.release.candidates import attempts, find_model, list_releases, verdicts_for
+from pipeline.release.candidates import attempts, find_model, list_releases
 from pipeline.release.decisions import approve, pending, reject, rollback
 from pipeline.release.rollout import fleet_progress, roll_out
 from pipeline.release.signing import publish, published_files
 from pipeline.store.store import Store
+from pipeline.store.tables.release import Judgement
 from tests.support.releases import Releases
 
 
@@ -145,7 +146,8 @@ def test_attempts_count_candidates_not_fleets_or_reruns(releases):
         releases.candidate(fleets=["default", "north"], bundle=bundle)
     releases.candidate("fail")
     assert (attempts(releases.store, "test-1"), attempts(releases.store, "other")) == (2, 0)
-    assert (len(verdicts_for(releases.store, "commit-1")), verdicts_for(releases.store, "other")) == (3, [])
+    with releases.store.read() as session:
+        assert [row.commit for row in session.query(Judgement)] == ["commit-1"] * 3
 
 
 def test_small_losses_do_not_hide_the_best_earlier_champion(releases):

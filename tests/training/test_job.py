@@ -45,7 +45,7 @@ def test_a_killed_run_resumes_to_the_same_bytes(samples, tmp_path, monkeypatch):
     seen = []
     assert train(samples, tmp_path, progress=lambda done, total: seen.append(done)).lineage == whole.lineage
     assert seen == [0.75, 1]
-    assert not any((tmp_path / "checkpoints").iterdir())
+    assert train(samples, tmp_path, progress=kill_halfway).lineage == whole.lineage, "a finished run trained again"
 
 
 def test_a_checkpoint_of_other_settings_is_not_resumed(samples, tmp_path, monkeypatch):

@@ -61,7 +61,7 @@ class TrainSettings(Settings):
     batch: int = Field(8, ge=2, le=1024, description="Pictures per step and process.")
     crop: int = Field(256, ge=64, le=2048, multiple_of=32, description="The side of a picture, in pixels.")
     mosaic: bool = Field(True, description="Piece each picture together from several frames.")
-    degrade: float = Field(0.25, ge=0, le=1, description="The share of crops made grey, dim, foggy or blurred.")
+    degrade: float = Field(0.25, ge=0, le=1, description="The share of day crops made grey, dim, foggy or soft.")
 
     learning_rate: float = Field(3e-3, gt=0, description="Of AdamW.")
     backbone_rate: float = Field(0.25, gt=0, description="The backbone's learning rate, as a share of the rest's.")

@@ -30,5 +30,9 @@ def connect_terminal(workspace: Workspace) -> None:
 
 def run_flow(name: str) -> dict[str, Any]:
     """Run a flow to its end, as a run on the Prefect server, and return its summary."""
-    summary: dict[str, Any] = getattr(importlib.import_module(f"flows.{name}"), name)()
-    return summary
+    from prefect.logging.handlers import APILogHandler
+
+    try:
+        return dict(getattr(importlib.import_module(f"flows.{name}"), name)())
+    finally:
+        APILogHandler.flush()  # the caller may stop the server next

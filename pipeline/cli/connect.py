@@ -30,9 +30,9 @@ def connect_terminal(workspace: Workspace) -> None:
 
 def run_flow(name: str) -> dict[str, Any]:
     """Run a flow to its end, as a run on the Prefect server, and return its summary."""
-    from prefect.logging.handlers import APILogHandler
+    from prefect.logging.handlers import APILogWorker
 
     try:
         return dict(getattr(importlib.import_module(f"flows.{name}"), name)())
     finally:
-        APILogHandler.flush()  # the caller may stop the server next
+        APILogWorker.drain_all(timeout=5)  # the caller may stop the server next

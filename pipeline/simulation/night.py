@@ -27,16 +27,22 @@ def deal_photos(samples: Sequence[Sample], most: dict[Split, int]) -> dict[Split
     """The photos to show in each split's hours, up to `most` of each.
 
     A set's own train photos are shown in train hours only, since the starter model may have learnt from them.
-    The others are shared between val and test so that each gets half the bare heads, with near-duplicates together.
+    The others are shared between val and test so that each gets half the crowds, with near-duplicates together.
     """
     dealt: dict[Split, list[Sample]] = {"train": [], "val": [], "test": []}
     twins: dict[str, list[Sample]] = defaultdict(list)
     for sample in sorted(samples, key=lambda sample: unit_hash(sample.frame)):
         (dealt["train"] if sample.split == "train" else twins[sample.group]).append(sample)
     heads: dict[Split, int] = {"test": 0, "val": 0}
-    for group in twins.values():
-        count = sum(len(sample.truth.named(HEAD)) for sample in group)
+    # Crowds go first and so take turns: they hold most heads, and most false alarms.
+    for group in sorted(twins.values(), key=_bare_heads, reverse=True):
+        count = _bare_heads(group)
         split = min(heads, key=lambda split: heads[split] if count else len(dealt[split]))
         dealt[split] += group
         heads[split] += count
-    return {split: photos[: most[split]] for split, photos in dealt.items()}
+    shuffled = {split: sorted(photos, key=lambda photo: unit_hash(photo.frame)) for split, photos in dealt.items()}
+    return {split: photos[: most[split]] for split, photos in shuffled.items()}
+
+
+def _bare_heads(photos: Sequence[Sample]) -> int:
+    return sum(len(photo.truth.named(HEAD)) for photo in photos)

@@ -69,7 +69,7 @@ class Mosaics:
         """Fill `tile` from one frame, and return all that frame's boxes in the tile's coordinates."""
         sample, frame = self.samples[index], self._frame(index)
         frame_size, tile_size = np.array(frame.shape[1::-1]), np.array(tile.shape[1::-1])
-        boxes: Floats = sample.truth.boxes * np.tile(frame_size / (sample.width, sample.height), 2)
+        boxes = sample.truth.boxes * np.tile(frame_size / (sample.width, sample.height), 2)
         # Only a tile that fills the picture has room for a close-up.
         close_up = self.settings.mosaic and tile_size.min() == self.settings.crop
         zoom = random.lognormal(0.7, 0.6) if close_up else random.lognormal(0, 0.35)
@@ -93,7 +93,7 @@ class Mosaics:
         if random.random() < 0.5:
             crop, boxes = crop[:, ::-1], boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0]
         tile[:height, :width] = crop
-        return boxes
+        return np.asarray(boxes, dtype=np.float64)
 
 
 def frame_shares(samples: Sequence[Sample]) -> Floats:

@@ -15,6 +15,7 @@ from pipeline.cameras.inventory import Entry, add_cameras
 from pipeline.core.detections import Detections
 from pipeline.core.errors import UserError
 from pipeline.core.files import write_atomically
+from pipeline.core.settings.evaluation import SweepSettings
 from pipeline.core.settings.params import Params
 from pipeline.core.workspace import Workspace
 from pipeline.datasets.formats.read import read_samples
@@ -45,6 +46,7 @@ class Plan:
     footage: Footage
     daily_budget: int
     steps: int
+    sweep_certainty: float = SweepSettings().certainty
 
 
 def plan_demo(data: Path | None, steps: int | None = None) -> Plan:
@@ -52,7 +54,8 @@ def plan_demo(data: Path | None, steps: int | None = None) -> Plan:
     if data is None:
         return Plan(drawn_footage({"train": 360, "val": 130, "test": 110}), 24, steps or 100)
     samples, _ = read_samples(data, Params())
-    return Plan(replayed_footage(samples, {"train": 1200, "val": 320, "test": 320}), 40, steps or 600)
+    # Public labels miss some bare heads, which then count as false alarms, so the sweep leaves more of the budget.
+    return Plan(replayed_footage(samples, {"train": 1200, "val": 320, "test": 320}), 40, steps or 600, 0.995)
 
 
 def prepare_workspace(folder: Path, plan: Plan) -> Workspace:
@@ -64,6 +67,7 @@ def prepare_workspace(folder: Path, plan: Plan) -> Workspace:
     # The simulated cameras give one frame an hour, so the audit keeps them all.
     _edit(root / "site.yaml", "harvest", daily_budget=plan.daily_budget, audit_probability=1)
     _edit(root / "params.yaml", "train", steps=plan.steps)
+    _edit(root / "params.yaml", "sweep", certainty=plan.sweep_certainty)
     add_cameras(Workspace(root), [Entry(name, PLANT, f"{FOOTAGE_FOLDER}/{name}") for name in CAMERAS])
     return Workspace(root)
 

@@ -30,5 +30,5 @@ stages:
     params: [classes, budgets, gate]
     outs: [reports/gate]
     metrics:
-      # Uncached, so that DVC never replays a verdict from its run cache.
-      - reports/gate.json: {cache: false}
+      # `persist` keeps this stage out of DVC's run cache, where an experiment's empty gate could pass for a real one.
+      - reports/gate.json: {cache: false, persist: true}

@@ -1,6 +1,5 @@
 """Opening the catalog database."""
 
-import threading
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +15,9 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 REVISION = max(file.name[:4] for file in MIGRATIONS.glob("versions/[0-9]*.py"))
 """Revisions are numbered by their files, so an up-to-date catalog opens without importing Alembic."""
 
-_alembic_in_use = threading.Lock()
-
 
 def open_catalog(url: str) -> Engine:
-    """Connect, and bring the schema up to date."""
+    """Connect, and bring the schema up to date. Callers take turns."""
     try:
         engine = create_engine(url)
         if engine.dialect.name == "sqlite":
@@ -34,7 +31,7 @@ def open_catalog(url: str) -> Engine:
     if revision > REVISION:
         raise UserError(f"The catalog has revision {revision}, from a later release; upgrade helmetloop to open it.")
     if revision < REVISION:
-        with _alembic_in_use, engine.execution_options(writes=True).begin() as connection:
+        with engine.execution_options(writes=True).begin() as connection:
             upgrade(connection)
     return engine
 

@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
+from filelock import FileLock
 from sqlalchemy import select
 from sqlalchemy.orm import Session, sessionmaker
 
@@ -22,7 +23,9 @@ class Store:
         self.workspace = workspace
         self.frames = Blobs(workspace.state / "blobs" / "frames", ".jpg")
         self.artifacts = Blobs(workspace.state / "blobs" / "artifacts")
-        self.engine = open_catalog(workspace.site.services.catalog or f"sqlite:///{workspace.state / 'catalog.db'}")
+        url = workspace.site.services.catalog or f"sqlite:///{workspace.state / 'catalog.db'}"
+        with FileLock(workspace.state / "catalog.lock"):  # a new SQLite file refuses a second opener, without waiting
+            self.engine = open_catalog(url)
         self._writers = sessionmaker(self.engine.execution_options(writes=True), expire_on_commit=False)
         self._add_new_fleets()
 

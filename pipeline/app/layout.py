@@ -19,5 +19,5 @@ REPORTS = Path("reports")
 
 CHECKPOINTS_VARIABLE = "HELMETLOOP_CHECKPOINTS"
 """Names a folder that outlives a retrain's checkout."""
-STAGE_PREFIX = "Stage "
+STAGE_PREFIX = "Progress of "
 """Starts the lines of a stage's output that tell its progress."""

@@ -4,7 +4,24 @@ import sys
 
 import typer
 
-from pipeline.cli import cameras, data, demo, detect, edge, evaluate, fleet, release, run, services, train, workspace
+from pipeline.cli import (
+    alarms,
+    cameras,
+    data,
+    demo,
+    detect,
+    drill,
+    edge,
+    evaluate,
+    fleet,
+    matcher,
+    release,
+    run,
+    services,
+    trace,
+    train,
+    workspace,
+)
 from pipeline.cli.output import note
 from pipeline.core.errors import UserError
 
@@ -15,9 +32,17 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (demo, workspace, services, run, train, detect, evaluate):
+for module in (demo, workspace, services, run, train, detect, evaluate, drill, trace):
     app.add_typer(module.app)
-for name, module in {"cameras": cameras, "data": data, "release": release, "fleet": fleet, "edge": edge}.items():
+for name, module in {
+    "cameras": cameras,
+    "data": data,
+    "release": release,
+    "fleet": fleet,
+    "edge": edge,
+    "alarms": alarms,
+    "matcher": matcher,
+}.items():
     app.add_typer(module.app, name=name, no_args_is_help=True)
 
 

@@ -7,8 +7,13 @@ from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, Field, model_validator
 
 from pipeline.core.settings.base import Settings, Slug
-from pipeline.core.settings.cameras import Camera, Harvest, Plant
+from pipeline.core.settings.cameras import Camera, Plant
+from pipeline.core.settings.edge import Edge
+from pipeline.core.settings.harvest import Harvest
+from pipeline.core.settings.labeling import Labeling
+from pipeline.core.settings.rollout import Rollout
 from pipeline.core.settings.services import Services
+from pipeline.core.settings.storage import Storage
 
 
 def _check_cron(line: str) -> str:
@@ -38,6 +43,10 @@ class Site(Settings):
     fleets: list[Slug] = Field(["default"], min_length=1, description="Each fleet of devices has its own champion.")
     cameras: list[Camera] = Field(default_factory=list)
     harvest: Harvest = Harvest()
+    labeling: Labeling = Labeling()
+    storage: Storage = Storage()
+    rollout: Rollout = Rollout()
+    edge: Edge = Edge()
     schedules: Schedules = Schedules()
     services: Services = Services()
 

@@ -1,0 +1,5 @@
+"""The `alarms` command."""
+
+import typer
+
+app = typer.Typer()

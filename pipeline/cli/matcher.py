@@ -1,0 +1,5 @@
+"""The `matcher` command."""
+
+import typer
+
+app = typer.Typer()

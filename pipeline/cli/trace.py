@@ -1,0 +1,5 @@
+"""The `trace` command."""
+
+import typer
+
+app = typer.Typer()

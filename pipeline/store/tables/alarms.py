@@ -1,0 +1,1 @@
+"""What devices watch, and the alarms that they raise."""

@@ -9,7 +9,8 @@ from zoneinfo import ZoneInfo
 
 from pipeline.core.errors import UserError
 from pipeline.core.images import Pixels
-from pipeline.core.settings.cameras import PASSWORD_MARK, Camera, Harvest, split_login
+from pipeline.core.settings.cameras import PASSWORD_MARK, Camera, split_login
+from pipeline.core.settings.harvest import Harvest
 from pipeline.core.workspace import Workspace
 
 Fault = Literal["refused", "unreachable", "wrong password", "not found", "stalled", "disconnected", "unreadable"]

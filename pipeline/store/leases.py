@@ -43,7 +43,11 @@ def lease(store: Store, name: str, *, wait: bool = False, seconds: float = 30) -
 
     first_seen = None
     while not claim():
-        if not wait and (seen := expiry()) and (first_seen := first_seen or seen) != seen:
+        seen = expiry()
+        if first_seen is None:
+            first_seen = seen
+        renewed = seen is not None and seen != first_seen
+        if renewed and not wait:
             yield False
             return
         finished.wait(0.5)

@@ -42,6 +42,8 @@ class Sample:
     night: bool | None = None
     probability: float = 1.0
     """The chance that the audit drew this frame. Scores weigh it by the inverse."""
+    drill: bool = False
+    """Staged or picked for its bare heads, so it says nothing about how often anything happens."""
     location: Location | None = None
 
     def pixels(self) -> Pixels:

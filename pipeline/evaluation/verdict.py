@@ -27,6 +27,8 @@ class Figures(_Record):
     head_recall: float | None = None
     false_alarms_per_frame: float | None = None
     latency_ms: float | None = None
+    detections_per_frame: float | None = Field(None, description="Boxes of any class on an ordinary frame: no drill.")
+    alarms_per_frame: float | None = Field(None, description="Of those, the `head` boxes, right or wrong.")
 
 
 class Slice(_Record):

@@ -28,6 +28,12 @@ class Thresholds(Settings):
     iou: float = Field(0.5, description="A box that overlaps a better one of its class by more than this is dropped.")
     nms: NmsKind = "plain"
     provisional: bool = Field(False, description="Val was too small to choose on, so these are defaults.")
+    plants: dict[str, dict[str, float]] = Field(default_factory=dict, description="Confidences of a plant's own.")
+
+    def at(self, plant: str | None) -> "Thresholds":
+        """The thresholds for one plant's frames. A plant with none of its own gets the common ones."""
+        own = self.plants.get(plant or "", {})
+        return self.model_copy(update={"confidence": self.confidence | own, "plants": {}})
 
 
 class Lineage(Settings):

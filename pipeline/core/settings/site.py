@@ -12,6 +12,7 @@ from pipeline.core.settings.edge import Edge
 from pipeline.core.settings.harvest import Harvest
 from pipeline.core.settings.labeling import Labeling
 from pipeline.core.settings.rollout import Rollout
+from pipeline.core.settings.runtime import FleetRuntime
 from pipeline.core.settings.services import Services
 from pipeline.core.settings.storage import Storage
 
@@ -41,6 +42,7 @@ class Site(Settings):
 
     plants: dict[str, Plant] = Field(default_factory=dict)
     fleets: list[Slug] = Field(["default"], min_length=1, description="Each fleet of devices has its own champion.")
+    runtimes: dict[str, FleetRuntime] = Field(default_factory=dict, description="By fleet; others get the defaults.")
     cameras: list[Camera] = Field(default_factory=list)
     harvest: Harvest = Harvest()
     labeling: Labeling = Labeling()
@@ -50,8 +52,14 @@ class Site(Settings):
     schedules: Schedules = Schedules()
     services: Services = Services()
 
+    def runtime_of(self, fleet: str) -> FleetRuntime:
+        """How a fleet's devices run their model."""
+        return self.runtimes.get(fleet, FleetRuntime())
+
     @model_validator(mode="after")
     def _references_resolve(self) -> Self:
+        if unknown := sorted(self.runtimes.keys() - self.fleets):
+            raise ValueError(f"`runtimes` names fleet {unknown[0]!r}; add that under `fleets`")
         seen: set[str] = set()
         for camera in self.cameras:
             if camera.name in seen:

@@ -9,7 +9,10 @@ from sqlalchemy.orm import Mapped, mapped_column
 from pipeline.core.splits import Split
 from pipeline.store.tables.base import Base, now
 
-Origin = Literal["hard", "audit", "import"]
+Origin = Literal["hard", "audit", "drill", "import"]
+Standing = Literal["queued", "evicted", "withheld"]
+UNWANTED: tuple[Standing, ...] = ("evicted", "withheld")
+"""Frames with these standings get no task, and lose one that is still waiting."""
 
 
 class Frame(Base):
@@ -38,6 +41,11 @@ class Frame(Base):
     predictions: Mapped[list[dict[str, Any]] | None]
     """`Detections.to_rows` of the model in `scored_by`: the boxes to pre-draw."""
     added_at: Mapped[datetime] = mapped_column(default=now)
+    standing: Mapped[Standing | None] = mapped_column(String, index=True)
+    """A hard case is `queued` until somebody answers it, or until harder ones leave it `evicted` from a full queue.
+
+    A `withheld` frame shows a drill's event from outside that drill, so no dataset version may hold it.
+    """
 
 
 class Annotation(Base):

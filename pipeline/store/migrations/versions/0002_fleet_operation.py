@@ -1,0 +1,83 @@
+"""Drift, drills, label checks, erasure, staged rollouts and alarms."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.create_table(
+        "drifts",
+        sa.Column("camera", sa.String(), nullable=False),
+        sa.Column("since", sa.DateTime(), nullable=False),
+        sa.Column("until", sa.DateTime(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("camera", "since", name=op.f("pk_drifts")),
+    )
+    op.create_index(op.f("ix_drifts_until"), "drifts", ["until"], unique=False)
+    op.create_table(
+        "drills",
+        sa.Column("plant", sa.String(), nullable=False),
+        sa.Column("area", sa.String(), nullable=False),
+        sa.Column("start", sa.DateTime(), nullable=False),
+        sa.Column("end", sa.DateTime(), nullable=False),
+        sa.Column("event", sa.String(), nullable=False),
+        sa.Column("split", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("plant", "area", "start", "end", name=op.f("pk_drills")),
+    )
+    op.create_table(
+        "erasures",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("camera", sa.String(), nullable=True),
+        sa.Column("since", sa.DateTime(), nullable=True),
+        sa.Column("until", sa.DateTime(), nullable=True),
+        sa.Column("requested_at", sa.DateTime(), nullable=False),
+        sa.Column("finished_at", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_erasures")),
+    )
+    op.create_table(
+        "habits",
+        sa.Column("camera", sa.String(), nullable=False),
+        sa.Column("half_hour", sa.Integer(), nullable=False),
+        sa.Column("glances", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("camera", "half_hour", name=op.f("pk_habits")),
+    )
+    op.create_table(
+        "erased_frames",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("erasure", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["erasure"], ["erasures.id"], name=op.f("fk_erased_frames_erasure")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_erased_frames")),
+    )
+    op.create_index(op.f("ix_erased_frames_erasure"), "erased_frames", ["erasure"], unique=False)
+    op.create_table(
+        "likenesses",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("case_id", sa.String(), nullable=True),
+        sa.Column("frame_id", sa.String(), nullable=True),
+        sa.Column("camera", sa.String(), nullable=False),
+        sa.Column("captured_at", sa.DateTime(), nullable=False),
+        sa.Column("x", sa.Double(), nullable=True),
+        sa.Column("y", sa.Double(), nullable=True),
+        sa.Column("sketch", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["case_id"], ["hard_cases.id"], name=op.f("fk_likenesses_case_id"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["frame_id"], ["frames.id"], name=op.f("fk_likenesses_frame_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_likenesses")),
+    )
+    op.create_index(op.f("ix_likenesses_camera"), "likenesses", ["camera"], unique=False)
+    op.create_index(op.f("ix_likenesses_case_id"), "likenesses", ["case_id"], unique=False)
+    op.create_index(op.f("ix_likenesses_frame_id"), "likenesses", ["frame_id"], unique=False)
+    op.create_table(
+        "versioned_frames",
+        sa.Column("frame_id", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["frame_id"], ["frames.id"], name=op.f("fk_versioned_frames_frame_id")),
+        sa.PrimaryKeyConstraint("frame_id", name=op.f("pk_versioned_frames")),
+    )
+    op.add_column("camera_states", sa.Column("health", sa.LargeBinary(), nullable=True))
+    op.add_column("camera_states", sa.Column("notes", sa.JSON(), nullable=True))
+    op.add_column("dataset_versions", sa.Column("parts", sa.JSON(), nullable=True))
+    op.add_column("frames", sa.Column("standing", sa.String(), nullable=True))
+    op.create_index(op.f("ix_frames_standing"), "frames", ["standing"], unique=False)
+    op.add_column("spending", sa.Column("night_frames", sa.Integer(), server_default="0", nullable=False))

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import select
 
 from pipeline.core.errors import UserError
-from pipeline.datasets.formats.photos import Progress
+from pipeline.core.progress import Progress
 from pipeline.datasets.formats.write import WRITERS, image_path
 from pipeline.datasets.manifest import to_sample
 from pipeline.datasets.versions import count_boxes, labelled_records

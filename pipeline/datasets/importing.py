@@ -12,10 +12,11 @@ from sqlalchemy.orm import Session
 from pipeline.core.detections import UNSURE, Detections
 from pipeline.core.files import printable
 from pipeline.core.images import admit_image
+from pipeline.core.progress import Progress
 from pipeline.core.splits import Split
 from pipeline.datasets.formats.archive import unpacked
 from pipeline.datasets.formats.folder import split_named
-from pipeline.datasets.formats.photos import Photo, Progress, check_photos, same_boxes
+from pipeline.datasets.formats.photos import Photo, check_photos, same_boxes
 from pipeline.datasets.formats.read import read_entries
 from pipeline.datasets.formats.source import NothingUsableError, Report
 from pipeline.datasets.twins import Placement, place

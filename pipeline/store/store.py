@@ -12,6 +12,7 @@ from pipeline.core.workspace import Workspace
 from pipeline.inference.bundle import BUNDLE_FILES, MANIFEST_FILE, MODEL_FILE, Bundle, Manifest
 from pipeline.inference.starter import STARTER_BUNDLE, STARTER_WEIGHTS
 from pipeline.store.blobs import Blobs
+from pipeline.store.bucket import Bucket
 from pipeline.store.catalog import insert, open_catalog
 from pipeline.store.tables.models import Fleet, Model
 
@@ -21,8 +22,9 @@ class Store:
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.frames = Blobs(workspace.state / "blobs" / "frames", ".jpg")
-        self.artifacts = Blobs(workspace.state / "blobs" / "artifacts")
+        bucket = Bucket(workspace, url) if (url := workspace.site.storage.bucket) else None
+        self.frames = Blobs(workspace.state / "blobs" / "frames", ".jpg", bucket)
+        self.artifacts = Blobs(workspace.state / "blobs" / "artifacts", "", bucket)
         url = workspace.site.services.catalog or f"sqlite:///{workspace.state / 'catalog.db'}"
         with FileLock(workspace.state / "catalog.lock"):  # a new SQLite file refuses a second opener, without waiting
             self.engine = open_catalog(url)

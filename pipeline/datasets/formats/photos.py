@@ -16,12 +16,11 @@ from pipeline.core.classes import ClassMap
 from pipeline.core.detections import UNSURE, Detections, box_area
 from pipeline.core.errors import UserError
 from pipeline.core.files import hash_bytes
+from pipeline.core.progress import Progress
 from pipeline.core.settings.params import Params
 from pipeline.core.splits import Split
 from pipeline.datasets.formats.source import Entry, Report, read_file
 from pipeline.datasets.twins import Glance, glance_at
-
-Progress = Callable[[float, float], None]
 
 _BATCH = 32
 _SIZE_SLACK = 2

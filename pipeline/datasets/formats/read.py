@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
 
 from pipeline.core.errors import UserError
+from pipeline.core.progress import Progress
 from pipeline.core.samples import Location, Sample
 from pipeline.core.settings.params import Params
 from pipeline.core.splits import Split
@@ -14,7 +15,7 @@ from pipeline.datasets.formats.coco import read_coco
 from pipeline.datasets.formats.cvat import read_cvat
 from pipeline.datasets.formats.folder import ROLE_FOLDERS, Folder, fold, split_named
 from pipeline.datasets.formats.label_studio import read_label_studio
-from pipeline.datasets.formats.photos import Progress, check_photos
+from pipeline.datasets.formats.photos import check_photos
 from pipeline.datasets.formats.source import Entry, NothingUsableError, Report, read_file, read_lines
 from pipeline.datasets.formats.voc import read_voc
 from pipeline.datasets.formats.yolo import read_yolo

@@ -23,7 +23,7 @@ class ImportedPhoto(Base):
 
 
 class DatasetVersion(Base):
-    """A version that was pushed and committed. Its manifest is the artifact blob named by `id`."""
+    """A version that was pushed and committed."""
 
     __tablename__ = "dataset_versions"
 
@@ -34,4 +34,14 @@ class DatasetVersion(Base):
     """Counts by split."""
     boxes: Mapped[dict[str, Any]]
     """Counts by class."""
+    parts: Mapped[list[str] | None]
+    """The artifact blobs that hold its manifest. Without them, the blob named by `id` holds all of it."""
     created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class VersionedFrame(Base):
+    """A frame that some version holds. It stays, even if it loses its labels, until it is erased."""
+
+    __tablename__ = "versioned_frames"
+
+    frame_id: Mapped[str] = mapped_column(ForeignKey("frames.id"), primary_key=True)

@@ -9,6 +9,35 @@ down_revision = "0001"
 
 def upgrade() -> None:
     op.create_table(
+        "alarms",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("device", sa.String(), nullable=False),
+        sa.Column("camera", sa.String(), nullable=False),
+        sa.Column("plant", sa.String(), nullable=True),
+        sa.Column("raised_at", sa.DateTime(), nullable=False),
+        sa.Column("received_at", sa.DateTime(), nullable=False),
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("score", sa.Double(), nullable=False),
+        sa.Column("box", sa.JSON(), nullable=False),
+        sa.Column("width", sa.Integer(), nullable=False),
+        sa.Column("height", sa.Integer(), nullable=False),
+        sa.Column("held_back", sa.BigInteger(), nullable=False),
+        sa.Column("frame", sa.String(), nullable=True),
+        sa.Column("snapshot", sa.Boolean(), nullable=False),
+        sa.Column("clip", sa.Boolean(), nullable=False),
+        sa.Column("erased_at", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_alarms")),
+    )
+    op.create_index("ix_alarms_camera", "alarms", ["camera", "raised_at"], unique=False)
+    op.create_index(op.f("ix_alarms_raised_at"), "alarms", ["raised_at"], unique=False)
+    op.create_table(
+        "assignments",
+        sa.Column("camera", sa.String(), nullable=False),
+        sa.Column("device", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("camera", name=op.f("pk_assignments")),
+    )
+    op.create_index(op.f("ix_assignments_device"), "assignments", ["device"], unique=False)
+    op.create_table(
         "drifts",
         sa.Column("camera", sa.String(), nullable=False),
         sa.Column("since", sa.DateTime(), nullable=False),
@@ -44,6 +73,20 @@ def upgrade() -> None:
         sa.Column("glances", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("camera", "half_hour", name=op.f("pk_habits")),
     )
+    op.create_table(
+        "mutes",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("camera", sa.String(), nullable=False),
+        sa.Column("spot", sa.JSON(), nullable=True),
+        sa.Column("since", sa.DateTime(), nullable=False),
+        sa.Column("until", sa.DateTime(), nullable=False),
+        sa.Column("by", sa.String(), nullable=False),
+        sa.Column("reason", sa.String(), nullable=False),
+        sa.Column("lifted_at", sa.DateTime(), nullable=True),
+        sa.Column("lifted_by", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_mutes")),
+    )
+    op.create_index(op.f("ix_mutes_until"), "mutes", ["until"], unique=False)
     op.create_table(
         "erased_frames",
         sa.Column("id", sa.String(), nullable=False),

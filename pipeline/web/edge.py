@@ -1,0 +1,99 @@
+"""The routes by which devices pull their cameras and deliver what they saw."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, TypeVar
+
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from pydantic import ValidationError
+
+from pipeline.app import alarms
+from pipeline.app.assignments import cameras_of, orders_for
+from pipeline.core.detections import Detections
+from pipeline.core.errors import UserError
+from pipeline.core.messages import Message
+from pipeline.core.watching import MAX_UPLOAD_BYTES, AlarmMessage, HardCaseMessage, Medium
+from pipeline.core.workspace import Workspace
+from pipeline.mining.offers import offer
+from pipeline.store.store import Store
+from pipeline.web.devices import Caller, OpenStore
+
+__all__ = ["MAX_UPLOAD_BYTES", "router"]
+
+router = APIRouter()
+Parsed = TypeVar("Parsed", bound=Message)
+
+
+async def _body(request: Request, _: Caller) -> bytes:
+    """FastAPI reads a declared body before it authenticates, and these are large."""
+    return await request.body()
+
+
+def _current(store: OpenStore, _: Caller) -> Store:
+    """The store with `site.yaml` as it is now: cameras are edited while the hub runs."""
+    current = copy.copy(store)
+    current.workspace = Workspace(store.workspace.root)
+    try:
+        current.workspace.site  # noqa: B018
+    except UserError:
+        raise HTTPException(503, "The hub's site.yaml has a mistake.") from None
+    return current
+
+
+Body = Annotated[bytes, Depends(_body)]
+CurrentStore = Annotated[Store, Depends(_current)]
+
+
+@router.get("/orders")
+def orders(store: CurrentStore, device: Caller) -> Response:
+    """The caller's cameras, mutes and settings."""
+    content = orders_for(store, device).model_dump_json()
+    return Response(content, media_type="application/json", headers={"Cache-Control": "no-store"})
+
+
+@router.post("/uploads/alarms", status_code=204)
+def alarm(store: OpenStore, device: Caller, body: Body) -> None:
+    """Take an `AlarmMessage`."""
+    alarms.record_alarm(store, device.name, _parse(AlarmMessage, body))
+
+
+@router.post("/uploads/alarms/{alarm_id}/{medium}", status_code=204)
+def alarm_medium(store: OpenStore, device: Caller, alarm_id: str, medium: Medium, body: Body) -> None:
+    """Take the JPEG or the MP4 of an alarm that the caller has sent."""
+    with _refusing():
+        alarms.record_medium(store, device.name, alarm_id, medium, body)
+
+
+@router.post("/uploads/hard-cases", status_code=204)
+def hard_case(store: CurrentStore, device: Caller, body: Body) -> None:
+    """Offer a `HardCaseMessage` to the harvest's selection. One from a camera that is not the caller's is let go."""
+    case = _parse(HardCaseMessage, body)
+    if all(camera.name != case.camera for camera in cameras_of(store, device)):
+        return
+    with _refusing():
+        offer(
+            store,
+            camera=case.camera,
+            captured_at=case.captured_at,
+            jpeg=case.jpeg,
+            hardness=case.hardness,
+            reason=case.reason,
+            predictions=Detections.from_rows(row.model_dump() for row in case.predictions),
+            model=case.model,
+        )
+
+
+def _parse(kind: type[Parsed], body: bytes) -> Parsed:
+    try:
+        return kind.model_validate_json(body)
+    except ValidationError as error:
+        raise HTTPException(422, str(error)) from None
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise HTTPException(422, str(error)) from None

@@ -96,6 +96,46 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_erased_frames_erasure"), "erased_frames", ["erasure"], unique=False)
     op.create_table(
+        "label_checks",
+        sa.Column("frame_id", sa.String(), nullable=False),
+        sa.Column("model", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["frame_id"], ["frames.id"], name=op.f("fk_label_checks_frame_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("frame_id", name=op.f("pk_label_checks")),
+    )
+    op.create_table(
+        "label_opinions",
+        sa.Column("frame_id", sa.String(), nullable=False),
+        sa.Column("annotation", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("annotator", sa.String(), nullable=False),
+        sa.Column("submitted_at", sa.DateTime(), nullable=False),
+        sa.Column("boxes", sa.JSON(), nullable=False),
+        sa.Column("rushed", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["frame_id"], ["frames.id"], name=op.f("fk_label_opinions_frame_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("frame_id", "annotation", name=op.f("pk_label_opinions")),
+    )
+    op.create_table(
+        "label_reviews",
+        sa.Column("frame_id", sa.String(), nullable=False),
+        sa.Column("cause", sa.String(), nullable=False),
+        sa.Column("boxes", sa.JSON(), nullable=False),
+        sa.Column("state", sa.String(), nullable=False),
+        sa.Column("reviewer", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["frame_id"], ["frames.id"], name=op.f("fk_label_reviews_frame_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("frame_id", name=op.f("pk_label_reviews")),
+    )
+    op.create_table(
+        "label_withdrawals",
+        sa.Column("frame_id", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["frame_id"], ["frames.id"], name=op.f("fk_label_withdrawals_frame_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("frame_id", name=op.f("pk_label_withdrawals")),
+    )
+    op.create_table(
         "likenesses",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("case_id", sa.String(), nullable=True),
@@ -123,4 +163,5 @@ def upgrade() -> None:
     op.add_column("dataset_versions", sa.Column("parts", sa.JSON(), nullable=True))
     op.add_column("frames", sa.Column("standing", sa.String(), nullable=True))
     op.create_index(op.f("ix_frames_standing"), "frames", ["standing"], unique=False)
+    op.add_column("label_tasks", sa.Column("doubled_at", sa.DateTime(), nullable=True))
     op.add_column("spending", sa.Column("night_frames", sa.Integer(), server_default="0", nullable=False))

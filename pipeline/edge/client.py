@@ -3,6 +3,7 @@
 import ssl
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 from secrets import token_urlsafe
 
@@ -18,7 +19,7 @@ from pipeline.core.messages import Enrolment, Report, Token, Welcome
 from pipeline.edge.state import DeviceFolder, Identity
 
 TIMEOUT_SECONDS = 20
-MAX_WELCOME_BYTES = 512_000
+MAX_ANSWER_BYTES = 2_000_000
 
 
 class RefusedError(UserError):
@@ -35,7 +36,7 @@ class HubClient(FetcherInterface):
             # A compressed answer could grow past its limit before being counted, and has no offsets to resume from.
             headers={"Authorization": f"Bearer {credential}", "Accept-Encoding": "identity"},
             timeout=TIMEOUT_SECONDS,
-            verify=ssl.create_default_context(),  # the system's authorities, which include a company's own
+            verify=_authorities(),
             trust_env=secure,  # a proxy would read plain HTTP
         )
 
@@ -45,12 +46,7 @@ class HubClient(FetcherInterface):
 
     def enrol(self, enrolment: Enrolment) -> Welcome:
         """Use a token."""
-        body = bytearray()
-        with self._request("POST", "/enrolments", json=enrolment.model_dump()) as response:
-            for chunk in response.iter_raw():
-                body += chunk
-                if len(body) > MAX_WELCOME_BYTES:
-                    break
+        body = self.post("/enrolments", json=enrolment.model_dump())
         try:
             return Welcome.model_validate_json(body)
         except ValidationError:
@@ -58,8 +54,17 @@ class HubClient(FetcherInterface):
 
     def report(self, report: Report) -> None:
         """Tell the hub what is running."""
-        with self._request("POST", "/reports", json=report.model_dump()):
-            pass
+        self.post("/reports", json=report.model_dump())
+
+    def get(self, path: str) -> bytes:
+        """The body of one of the hub's routes."""
+        with self._request("GET", path) as response:
+            return _read(response)
+
+    def post(self, path: str, json: object = None, content: bytes | None = None) -> bytes:
+        """Send JSON or bytes to one of the hub's routes, and return its answer."""
+        with self._request("POST", path, json=json, content=content) as response:
+            return _read(response)
 
     def download(self, target: TargetFile, folder: Path) -> bytes:
         """A target, checked against its signed length and hash. What a cut connection leaves in `folder` is resumed."""
@@ -90,9 +95,14 @@ class HubClient(FetcherInterface):
 
     @contextmanager
     def _request(
-        self, method: str, url: str, json: object = None, headers: dict[str, str] | None = None
+        self,
+        method: str,
+        url: str,
+        json: object = None,
+        content: bytes | None = None,
+        headers: dict[str, str] | None = None,
     ) -> Iterator[httpx.Response]:
-        with self._http.stream(method, url, json=json, headers=headers) as response:
+        with self._http.stream(method, url, json=json, content=content, headers=headers) as response:
             if response.status_code == httpx.codes.UNAUTHORIZED:
                 raise RefusedError(
                     "The hub refuses this device: its token is used or expired, or it was revoked. "
@@ -101,6 +111,22 @@ class HubClient(FetcherInterface):
             if not response.is_success:
                 raise DownloadHTTPError(f"The hub answered {response.status_code} to {url}.", response.status_code)
             yield response
+
+
+def _read(response: httpx.Response) -> bytes:
+    """A body, or the start of an endless one, which then fails to parse."""
+    body = bytearray()
+    for chunk in response.iter_raw():
+        body += chunk
+        if len(body) > MAX_ANSWER_BYTES:
+            break
+    return bytes(body)
+
+
+@cache
+def _authorities() -> ssl.SSLContext:
+    """The system's, which include a company's own. Reading them takes longer than a poll."""
+    return ssl.create_default_context()
 
 
 def enrol(folder: DeviceFolder, token: Token) -> None:

@@ -12,7 +12,8 @@ from pydantic import BaseModel, Field
 
 from pipeline.core.errors import UserError
 from pipeline.core.files import write_atomically
-from pipeline.core.messages import Digest, Secret, Welcome
+from pipeline.core.messages import Digest, Secret, Trial, Welcome
+from pipeline.core.settings.runtime import DEFAULT_RUNTIME, RuntimeName
 from pipeline.inference.bundle import Bundle
 from pipeline.inference.detector import Detector
 
@@ -35,7 +36,26 @@ class State(BaseModel):
     enrolment_seed: str | None = Field(None, repr=False, description="Lets an interrupted enrolment be repeated.")
     current: Digest | None = None
     previous: Digest | None = None
+    trial: Trial | None = Field(None, description="A candidate that runs beside `current`, or in its place.")
+    runtime: RuntimeName = DEFAULT_RUNTIME
+    failed: dict[Digest, str] = Field(default_factory=dict, description="Models that it left by itself, and why.")
     pinned: bool = False
+
+    @property
+    def serving(self) -> str | None:
+        """The model whose detections count."""
+        return self.trial.candidate if self.trial and self.trial.serving else self.current
+
+    def step_back(self) -> None:
+        """Make the model before the serving one serve."""
+        if self.serving == self.current:
+            self.current, self.previous = self.previous, None
+        self.trial = None
+
+    @property
+    def fallback(self) -> str | None:
+        """The model that `step_back` would serve."""
+        return self.previous if self.serving == self.current else self.current
 
 
 @dataclass(frozen=True)
@@ -83,14 +103,14 @@ class DeviceFolder:
             raise UserError(f"{bundle.folder} was changed after it was verified.")
         return bundle
 
-    def load(self, model: str, threads: int) -> Detector:
+    def load(self, model: str, threads: int, runtime: RuntimeName = DEFAULT_RUNTIME) -> Detector:
         """A stored model, checked and self-tested."""
-        detector = Detector(self.open_bundle(model), threads)
+        detector = Detector(self.open_bundle(model), threads, runtime)
         try:
             detector.self_test()
         except UserError:
             raise
-        except Exception as error:  # ONNX Runtime's errors share no base class
+        except Exception as error:  # a runtime's errors share no base class
             raise UserError(f"Model {model[:12]} cannot run its self-test: {error}") from None
         return detector
 
@@ -100,17 +120,25 @@ class DeviceFolder:
         with self.change() as state:
             if state.pinned:
                 raise UserError("This device is rolled back already. `helmetloop edge resume` ends the pin.")
-            if state.previous is None:
+            if state.fallback is None:
                 raise UserError("This device has no earlier model. On the hub, run `helmetloop release rollback`.")
-            self.load(state.previous, threads=1)
-            state.current, state.previous, state.pinned = state.previous, None, True
+            self.load(state.fallback, 1, state.runtime)
+            state.step_back()
+            state.pinned = True
         return state
 
+    def give_up(self, model: str, cause: str) -> None:
+        """Leave a serving model that fails here, and do not take it again until `resume`."""
+        with self.change() as state:
+            if state.serving == model and state.fallback:
+                state.step_back()
+                state.failed[model] = cause
+
     def resume(self) -> State:
-        """Follow the hub again."""
+        """Follow the hub again, even to a model that failed here."""
         self._require_enrolled()
         with self.change() as state:
-            state.pinned = False
+            state.pinned, state.failed = False, {}
         return state
 
     def require_owner(self) -> None:

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from tuf.api.metadata import Metadata, MetaFile, Root, Snapshot, TargetFile, Targets, Timestamp  # type: ignore[attr-defined]
 
 from pipeline.core.errors import UserError
-from pipeline.core.messages import champion_target
+from pipeline.core.messages import Offer, target_path
 from pipeline.inference.bundle import MANIFEST_FILE, MODEL_FILE, Manifest
 from pipeline.release import keys
 from pipeline.release.audit import barred_models
@@ -77,7 +77,7 @@ def published_files(session: Session, fleet: str) -> dict[str, str]:
     """The hash of each bundle file that is signed for a fleet, by file name."""
     content = read_metadata(session, Targets.type)
     targets = Metadata[Targets].from_bytes(content).signed.targets if content else {}
-    found = {file: targets.get(champion_target(fleet, file)) for file in (MANIFEST_FILE, MODEL_FILE)}
+    found = {file: targets.get(target_path(fleet, "champion", file)) for file in (MANIFEST_FILE, MODEL_FILE)}
     return {file: target.hashes["sha256"] for file, target in found.items() if target}
 
 
@@ -85,9 +85,10 @@ def _champion_targets(store: Store, fleet: Fleet, barred: list[str]) -> dict[str
     network = Manifest.model_validate_json(store.artifacts.get(fleet.champion)).model_sha256
     targets = {}
     for file, digest in ((MANIFEST_FILE, fleet.champion), (MODEL_FILE, network)):
-        path = champion_target(fleet.name, file)
+        path = target_path(fleet.name, "champion", file)
         targets[path] = TargetFile(store.artifacts.path(digest).stat().st_size, {"sha256": digest}, path)
-    targets[champion_target(fleet.name, MANIFEST_FILE)].unrecognized_fields["custom"] = {"barred": barred}
+    offer = Offer(files=[MANIFEST_FILE, MODEL_FILE], barred=barred)
+    targets[target_path(fleet.name, "champion", MANIFEST_FILE)].unrecognized_fields["custom"] = offer.model_dump()
     return targets
 
 

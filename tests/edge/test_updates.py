@@ -39,7 +39,7 @@ class Device:
         self.updates = Updates(self.folder, identity, HubClient(identity.hub, identity.credential))
 
     def poll(self):
-        self.updates.check(self.folder.read().current)
+        self.updates.check({self.folder.read().current} - {None})
         return self.folder.read().current
 
     def refuses(self, error, match=None):
@@ -282,7 +282,7 @@ def test_lost_answer_to_an_enrolment(hub, tmp_path):
 
 
 def test_address_that_is_no_hub(hub, tmp_path):
-    hub.swap["/enrolments"] = b"<html>" * client_module.MAX_WELCOME_BYTES
+    hub.swap["/enrolments"] = b"<html>" * client_module.MAX_ANSWER_BYTES
     with pytest.raises(UserError, match="does not answer as a helmetloop hub"):
         enrol(DeviceFolder(tmp_path), Token.decode(hub.token()))
 

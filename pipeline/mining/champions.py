@@ -1,25 +1,30 @@
-"""Scoring frames with each fleet's champion, from many threads."""
+"""Scoring frames with each fleet's champion, and with its challenger, from many threads."""
 
 import os
 import threading
 from dataclasses import dataclass
 
-from pipeline.cameras.scenes import Change
+from sqlalchemy import exists, select
+
 from pipeline.core.detections import Detections
 from pipeline.core.images import Pixels
+from pipeline.core.settings.cameras import Camera
+from pipeline.inference.bundle import Thresholds
 from pipeline.inference.detector import Detector
-from pipeline.inference.hardness import Hardness, candidate_floor, judge
+from pipeline.inference.hardness import candidate_floor
 from pipeline.inference.nms import apply_thresholds
 from pipeline.store.store import Store
+from pipeline.store.tables.release import Decision, Judgement
 
 
 @dataclass(frozen=True)
 class Scored:
-    """What a champion made of a frame."""
+    """What a model made of a frame."""
 
     model: str
-    predictions: Detections
-    hardness: Hardness
+    candidates: Detections
+    thresholds: Thresholds
+    detections: Detections
 
 
 class Champions:
@@ -27,20 +32,42 @@ class Champions:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._models = {fleet: store.champion(fleet) for fleet in store.workspace.site.fleets}
+        self._champions = {fleet: store.champion(fleet) for fleet in store.workspace.site.fleets}
+        self._challengers = {fleet: _challenger(store, fleet, model) for fleet, model in self._champions.items()}
         self._detectors: dict[str, Detector] = {}
         self._loading = threading.Lock()
         # A network's working memory is large: 113 frames at once would be no faster, and would not fit.
         self._cores = threading.Semaphore(min(os.cpu_count() or 1, 8))
 
-    def score(self, fleet: str, pixels: Pixels, change: Change) -> Scored:
-        """Run the fleet's champion on a frame."""
-        model = self._models[fleet]
+    def score(self, camera: Camera, pixels: Pixels) -> Scored:
+        """Run the champion of the camera's fleet."""
+        return self._run(self._champions[camera.fleet], camera, pixels)
+
+    def second_opinion(self, camera: Camera, pixels: Pixels) -> Scored | None:
+        """Run its challenger, if it has one."""
+        model = self._challengers[camera.fleet]
+        return self._run(model, camera, pixels) if model else None
+
+    def _run(self, model: str, camera: Camera, pixels: Pixels) -> Scored:
         with self._loading:
             if model not in self._detectors:
                 self._detectors[model] = Detector(self._store.bundle(model), threads=1)
         detector = self._detectors[model]
-        thresholds = detector.bundle.manifest.thresholds
+        thresholds = detector.bundle.manifest.thresholds.at(camera.plant)
         with self._cores:
             candidates = detector.candidates(pixels, candidate_floor(thresholds))
-            return Scored(model, apply_thresholds(candidates, thresholds), judge(candidates, thresholds, change))
+        return Scored(model, candidates, thresholds, apply_thresholds(candidates, thresholds))
+
+
+def _challenger(store: Store, fleet: str, champion: str) -> str | None:
+    """The newest candidate against this champion that neither the gate nor a person has turned down."""
+    refusals = Decision.model == Judgement.candidate, Decision.action.in_(("reject", "rollback"))
+    query = select(Judgement.candidate).where(
+        Judgement.fleet == fleet,
+        Judgement.incumbent == champion,
+        Judgement.candidate != champion,
+        Judgement.verdict != "fail",
+        ~exists().where(*refusals),
+    )
+    with store.read() as session:
+        return session.scalar(query.order_by(Judgement.created_at.desc()).limit(1))

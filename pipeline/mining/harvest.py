@@ -3,9 +3,12 @@
 from typing import Any
 
 from pipeline.core.errors import UserError
+from pipeline.mining.backlog import trim_queue
 from pipeline.mining.budget import count_waiting, spend_budget
 from pipeline.mining.champions import Champions
-from pipeline.mining.visit import COUNTS, Visit
+from pipeline.mining.examiner import COUNTS
+from pipeline.mining.status import drift_alerts
+from pipeline.mining.visit import Visit
 from pipeline.store.store import Store
 
 
@@ -45,6 +48,8 @@ class Harvest:
             "hard": hard,
             "harvested": hard + totals["audit"],
             "waiting": count_waiting(self._store),
+            "evicted": trim_queue(self._store),
+            "drifting": [{key: alert[key] for key in ("camera", "cause")} for alert in drift_alerts(self._store)],
             "failed": [{key: report[key] for key in ("camera", "state", "cause")} for report in failed],
             "problems": [problem for report in reports for problem in report["problems"]],
         }

@@ -6,25 +6,21 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any, cast
 
-import cv2
-import numpy as np
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
-from pipeline.core.images import Pixels
-from pipeline.mining.budget import drop_surplus
+from pipeline.core.settings.cameras import Camera
+from pipeline.mining.champions import Champions
+from pipeline.mining.examiner import Examiner
+from pipeline.mining.rows import Row
 from pipeline.store.catalog import insert
 from pipeline.store.store import Store
-from pipeline.store.tables.cameras import CameraState, FileCursor, HardCase
-from pipeline.store.tables.frames import Frame
+from pipeline.store.tables.cameras import CameraState, FileCursor
 
 SAVE_SECONDS = 5
 SAVE_BYTES = 4_000_000
 """Pictures held in memory per camera before they are saved."""
-
-Row = dict[str, Any]
 
 # A hundred cameras waiting to write would each hold a connection, and the catalog's pool would run dry.
 _one_writer = threading.Lock()
@@ -37,22 +33,14 @@ class Superseded(Exception):
 class Progress:
     """Making one takes the camera over from any earlier read, running or killed."""
 
-    def __init__(self, store: Store, camera: str) -> None:
-        self._store, self._camera, self._reader = store, camera, uuid.uuid4().hex
-        self.audit_frames: list[Row] = []
-        self.hard_cases: list[Row] = []
+    def __init__(self, store: Store, camera: Camera, champions: Champions) -> None:
+        self._store, self._camera, self._reader = store, camera.name, uuid.uuid4().hex
         self.cursors: dict[str, Row] = {}
-        self.audited = 0
-        """Audit frames that were saved and were new."""
         self._saved_at = time.monotonic()
         with _one_writer, store.write() as session:
-            claim = insert(session, CameraState).values(name=camera, reader=self._reader)
+            claim = insert(session, CameraState).values(name=camera.name, reader=self._reader)
             session.execute(claim.on_conflict_do_update(index_elements=["name"], set_={"reader": self._reader}))
-            query = select(CameraState.scene, CameraState.last_frame_at).where(CameraState.name == camera)
-            png, last_frame_at = session.execute(query).one()
-        self.last_frame_at: datetime | None = last_frame_at
-        self.scene = cast(Pixels, cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR)) if png else None
-        self._saved_scene = self.scene
+        self.examiner = Examiner(store, camera, champions)  # after the claim, so that no later save is missed
 
     def finished_files(self) -> dict[str, tuple[int, float] | None]:
         """For each file with a cursor, the size and time at which it was read to its end, if it was."""
@@ -75,30 +63,18 @@ class Progress:
 
     def save_if_due(self, unread_from: datetime | None) -> None:
         """Save often enough to bound both memory and the work that a kill repeats."""
-        held = sum(len(case["jpeg"]) for case in self.hard_cases)
-        if held > SAVE_BYTES or time.monotonic() - self._saved_at > SAVE_SECONDS:
+        if self.examiner.held_bytes > SAVE_BYTES or time.monotonic() - self._saved_at > SAVE_SECONDS:
             self.save(unread_from=unread_from)
 
     def save(self, **state: object) -> None:
         """Commit frames, cursors and these columns of `CameraState` together."""
-        state["last_frame_at"] = self.last_frame_at
-        if self.scene is not None and self.scene is not self._saved_scene:
-            state["scene"] = cv2.imencode(".png", self.scene)[1].tobytes()
         with self._transaction(state) as session:
-            add = insert(session, Frame).on_conflict_do_nothing().returning(Frame.id)
-            audited = sum(session.scalar(add.values(frame)) is not None for frame in self.audit_frames)
-            for case in self.hard_cases:
-                if session.get(Frame, case["id"]) is None:
-                    session.execute(insert(session, HardCase).values(case).on_conflict_do_nothing())
-            for day in {case["day"] for case in self.hard_cases}:
-                drop_surplus(session, day, self._store.workspace.site.harvest.hard_budget)
+            self.examiner.save(session)
             if rows := [{"camera": self._camera, "path": path, **row} for path, row in self.cursors.items()]:
                 upsert = insert(session, FileCursor)
                 newer = {column: upsert.excluded[column] for column in rows[0]}
                 session.execute(upsert.on_conflict_do_update(index_elements=["camera", "path"], set_=newer), rows)
-        self.audited += audited
-        self.audit_frames, self.hard_cases, self.cursors = [], [], {}
-        self._saved_at, self._saved_scene = time.monotonic(), self.scene
+        self.cursors, self._saved_at = {}, time.monotonic()
 
     @contextmanager
     def _transaction(self, state: Row) -> Iterator[Session]:

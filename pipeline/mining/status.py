@@ -1,17 +1,26 @@
-"""Each camera's health, as the harvests left it."""
+"""What the harvests have left in the catalog: each camera's health and drift, and the gate's evidence."""
 
+from collections import Counter, defaultdict
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
+from pipeline.core.detections import HEAD
+from pipeline.mining.drift import AFTERMATH, CAUSES
 from pipeline.store.store import Store
-from pipeline.store.tables.cameras import CameraState
+from pipeline.store.tables.cameras import CameraState, Drift
+from pipeline.store.tables.datasets import ImportedPhoto, VersionedFrame
+from pipeline.store.tables.frames import Annotation, Frame
+
+RETRAIN_LABELS = 10
+"""New labels from a drifting camera that are worth a retrain."""
+_USABLE = Frame.standing.is_distinct_from("withheld")
 
 
 def camera_states(store: Store) -> list[dict[str, Any]]:
     """For each camera of `site.yaml`: `name`, `plant`, `state`, `cause`, and ISO `last_frame_at` and `checked_at`.
 
-    The state is `ok`, `disabled`, `not read yet` or a `Fault`. No camera is contacted.
+    The state is `ok`, `disabled`, `not read yet`, a `Fault` or a `Sickness`. No camera is contacted.
     """
     with store.read() as session:
         rows = {row.name: row for row in session.scalars(select(CameraState))}
@@ -29,3 +38,65 @@ def camera_states(store: Store) -> list[dict[str, Any]]:
             }
         )
     return states
+
+
+def drift_alerts(store: Store) -> list[dict[str, Any]]:
+    """The enabled cameras that drifted in their last week of footage.
+
+    Each has `camera`, `plant`, `kind`, `cause`, ISO `since` and `until`, its train frames `labelled` since then, and
+    whether enough of those are in no dataset version yet to `retrain`.
+    """
+    plants = {camera.name: camera.plant for camera in store.workspace.site.cameras if camera.enabled}
+    drifts = select(Drift, CameraState.last_frame_at).join(CameraState, CameraState.name == Drift.camera)
+    counts = select(func.count(), func.count(VersionedFrame.frame_id)).join_from(Frame, Annotation)
+    recent, alerts = defaultdict(list), []
+    with store.read() as session:
+        for drift, last_frame_at in session.execute(drifts.order_by(Drift.camera, Drift.since)):
+            if drift.camera in plants and last_frame_at - drift.until <= AFTERMATH:
+                recent[drift.camera].append(drift)
+        for camera, own in recent.items():
+            first, last = own[0], own[-1]
+            since_then = Frame.camera == camera, Frame.captured_at >= first.since, Frame.split == "train"
+            query = counts.outerjoin(VersionedFrame, VersionedFrame.frame_id == Frame.id).where(*since_then, _USABLE)
+            labelled, versioned = session.execute(query).one()
+            alerts.append(
+                {
+                    "camera": camera,
+                    "plant": plants[camera],
+                    "kind": last.kind,
+                    "cause": CAUSES[last.kind],
+                    "since": first.since.isoformat(),
+                    "until": last.until.isoformat(),
+                    "labelled": labelled,
+                    "retrain": labelled - versioned >= RETRAIN_LABELS,
+                }
+            )
+    return alerts
+
+
+def evidence(store: Store) -> dict[str, Any]:
+    """The bare heads in the test split, over all and for each of `plants`, against the least that a pass needs.
+
+    `heads` counts boxes, `groups` the independent hours and drills that hold them, and `unlabelled` the test frames
+    that may hold more. `groups_needed` is the gate's minimum; models that disagree need more.
+    """
+    gate = store.workspace.params.gate
+    twins = select(ImportedPhoto.frame_id).where(ImportedPhoto.twin.is_not(None))
+    query = select(Frame.plant, Frame.group, Annotation.boxes, Annotation.covers).outerjoin(Annotation)
+    query = query.where(Frame.split == "test", _USABLE, Frame.id.not_in(twins))
+    heads, unlabelled = Counter[tuple[str | None, str]](), Counter[str | None]()
+    with store.read() as session:
+        for plant, group, boxes, covers in session.execute(query.execution_options(yield_per=1000)):
+            if boxes is None:
+                unlabelled[plant] += 1
+            elif HEAD in covers and (count := sum(box["label"] == HEAD for box in boxes)):
+                heads[plant, group] += count
+
+    def row(counts: list[int], needed: int, waiting: int) -> dict[str, int]:
+        return {"heads": sum(counts), "groups": len(counts), "groups_needed": needed, "unlabelled": waiting}
+
+    plants = []
+    for name in store.workspace.site.plants:
+        counts = [count for (plant, _), count in heads.items() if plant == name]
+        plants.append({"plant": name, **row(counts, gate.min_plant_groups, unlabelled[name])})
+    return {"plants": plants, **row(list(heads.values()), gate.min_groups, unlabelled.total())}

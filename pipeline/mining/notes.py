@@ -1,0 +1,36 @@
+"""The little that the harvest remembers of a camera between its frames, and between runs."""
+
+from datetime import datetime
+
+from pydantic import BaseModel
+
+
+class StillHead(BaseModel):
+    """A reported bare head, for as long as it stays in one place."""
+
+    box: list[float]
+    since: datetime
+    due: datetime
+    """When it next makes a frame hard."""
+
+
+class Strangeness(BaseModel):
+    """An unbroken run of glances that are unlike the camera's past."""
+
+    since: datetime
+    until: datetime
+    glances: int
+    kind: str
+
+
+class Notes(BaseModel):
+    """Saved in the same transaction as the camera's cursors, so a rerun decides as a killed run did."""
+
+    slots: list[int] = []
+    """The latest five-minute slots whose first frame was looked at."""
+    busy_by_day: float = 0.2
+    busy_by_night: float = 0.2
+    """The running share of audit slots with movement."""
+    last_burst_at: datetime | None = None
+    still_heads: list[StillHead] = []
+    strangeness: Strangeness | None = None

@@ -11,10 +11,17 @@ WARM_START = Path("warm-start")
 INCUMBENTS = Path("incumbents")
 """A folder per fleet, with the bundles `champion` and perhaps `earlier`, and `plants.json`."""
 
+RUNTIMES = Path("runtimes.json")
+"""Each fleet's part of `runtimes` in `site.yaml`."""
+MATCHER = Path("matcher")
+"""Holds the cascade's matcher, once one is trained."""
+
 BUILD = Path("build")
 TRAINED = BUILD / "trained"
 EXPORTED = BUILD / "exported"
 CANDIDATE = BUILD / "candidate"
+INT8 = BUILD / "int8"
+"""The INT8 bundle for each runtime in which it pays, under that runtime's name."""
 REPORTS = Path("reports")
 
 CHECKPOINTS_VARIABLE = "HELMETLOOP_CHECKPOINTS"

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session, sessionmaker
 
 from pipeline.core.errors import UserError
 from pipeline.core.workspace import Workspace
-from pipeline.inference.bundle import BUNDLE_FILES, MANIFEST_FILE, MODEL_FILE, Bundle, Manifest
+from pipeline.inference.bundle import MANIFEST_FILE, Bundle, Manifest
 from pipeline.inference.starter import STARTER_BUNDLE, STARTER_WEIGHTS
 from pipeline.store.blobs import Blobs
 from pipeline.store.bucket import Bucket
@@ -41,8 +41,8 @@ class Store:
 
     def add_model(self, bundle: Bundle, weights: Path, commit: str | None = None) -> None:
         """Keep a bundle and its training weights. Adding one twice changes nothing."""
-        for name in BUNDLE_FILES:
-            self.artifacts.put((bundle.folder / name).read_bytes())
+        for content in bundle.read_files().values():
+            self.artifacts.put(content)
         digest = self.artifacts.put(weights.read_bytes())
         row = {"id": bundle.id, "weights": digest, "dataset": bundle.manifest.lineage.dataset, "commit": commit}
         with self.write() as session:
@@ -51,8 +51,8 @@ class Store:
     def bundle_files(self, model: str) -> dict[str, bytes]:
         """The files of a model's bundle by name, checked against their hashes."""
         manifest = self.artifacts.get(model)
-        network = self.artifacts.get(Manifest.model_validate_json(manifest).model_sha256)
-        return {MODEL_FILE: network, MANIFEST_FILE: manifest}
+        listed = Manifest.model_validate_json(manifest).files
+        return {name: self.artifacts.get(digest) for name, digest in listed.items()} | {MANIFEST_FILE: manifest}
 
     def bundle(self, model: str) -> Bundle:
         """A model's bundle as a local folder, ready to run."""

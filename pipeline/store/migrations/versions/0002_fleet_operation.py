@@ -163,5 +163,6 @@ def upgrade() -> None:
     op.add_column("dataset_versions", sa.Column("parts", sa.JSON(), nullable=True))
     op.add_column("frames", sa.Column("standing", sa.String(), nullable=True))
     op.create_index(op.f("ix_frames_standing"), "frames", ["standing"], unique=False)
+    op.add_column("imported_photos", sa.Column("colours", sa.LargeBinary(), nullable=True))
     op.add_column("label_tasks", sa.Column("doubled_at", sa.DateTime(), nullable=True))
     op.add_column("spending", sa.Column("night_frames", sa.Integer(), server_default="0", nullable=False))

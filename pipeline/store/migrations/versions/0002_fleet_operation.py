@@ -158,6 +158,25 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["frame_id"], ["frames.id"], name=op.f("fk_versioned_frames_frame_id")),
         sa.PrimaryKeyConstraint("frame_id", name=op.f("pk_versioned_frames")),
     )
+    op.create_table(
+        "rollouts",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("fleet", sa.String(), nullable=False),
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("verdict", sa.String(), nullable=False),
+        sa.Column("approved", sa.Boolean(), nullable=False),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("stage", sa.Integer(), nullable=False),
+        sa.Column("stage_id", sa.String(), nullable=False),
+        sa.Column("devices", sa.JSON(), nullable=False),
+        sa.Column("excluded", sa.JSON(), nullable=False),
+        sa.Column("paused_by", sa.String(), nullable=True),
+        sa.Column("outcome", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["fleet"], ["fleets.name"], name=op.f("fk_rollouts_fleet")),
+        sa.ForeignKeyConstraint(["model"], ["models.id"], name=op.f("fk_rollouts_model")),
+        sa.ForeignKeyConstraint(["verdict"], ["verdicts.id"], name=op.f("fk_rollouts_verdict")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_rollouts")),
+    )
     op.add_column("camera_states", sa.Column("health", sa.LargeBinary(), nullable=True))
     op.add_column("camera_states", sa.Column("notes", sa.JSON(), nullable=True))
     op.add_column("dataset_versions", sa.Column("parts", sa.JSON(), nullable=True))

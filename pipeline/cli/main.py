@@ -14,6 +14,7 @@ from pipeline.cli import (
     edge,
     evaluate,
     fleet,
+    labeling,
     matcher,
     release,
     run,
@@ -36,6 +37,7 @@ for module in (demo, workspace, services, run, train, detect, evaluate, drill, t
     app.add_typer(module.app)
 for name, module in {
     "cameras": cameras,
+    "annotators": labeling,
     "data": data,
     "release": release,
     "fleet": fleet,

@@ -1,1 +1,1 @@
-"""Label Studio: the queue and the sync."""
+"""Label Studio: the queue, the sync, and the checks on labels."""

@@ -22,6 +22,13 @@ missed. Some frames come with none on purpose.</p>
 <p>If nobody is in the frame, <b>Submit</b> it with no boxes. <b>Skip</b> only a frame that is unusable.</p>
 <p>The number keys choose a label, Backspace deletes the selected box, and Ctrl+Enter submits.</p>"""
 
+REVIEW_GUIDE = f"""\
+<h3>Settle a doubted label</h3>
+<p>The line above the frame says why it is here. The boxes are its present label, and the <b>grey</b> ones are in
+dispute. Select each grey box and press its label's key, or delete it. Leave it grey if you cannot tell. Check the
+other boxes too, then <b>Submit</b>: your boxes replace the label. <b>Skip</b> leaves the label as it is.</p>
+{GUIDE}"""
+
 TASK_LIST = {
     "title": "Most useful first",
     "type": "list",
@@ -31,7 +38,7 @@ TASK_LIST = {
         "explore": [
             f"tasks:{column}"
             for column in (
-                *("data.frame", "data.caption", "data.classes", "data.model", "inner_id", "annotations_results"),
+                *("data.frame", "data.caption", "data.classes", "inner_id", "annotations_results"),
                 *("annotations_ids", "predictions_score", "predictions_model_versions", "predictions_results"),
                 *("file_upload", "storage_filename", "created_at", "updated_at", "updated_by", "avg_lead_time"),
                 *("draft_exists", "total_predictions"),

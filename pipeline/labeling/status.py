@@ -1,14 +1,50 @@
-"""How the labelling queue stands, from the catalog alone."""
+"""How the labelling stands, from the catalog alone."""
 
-from sqlalchemy import func, select
+from typing import Any
+
+from sqlalchemy import exists, func, select
 
 from pipeline.store.store import Store
-from pipeline.store.tables.labeling import LabelTask
+from pipeline.store.tables.frames import Annotation
+from pipeline.store.tables.labeling import PROJECT, REVIEW, LabelTask, Opinion, Review, WithdrawnFrame
 
 
 def queue_state(store: Store) -> dict[str, int]:
-    """How many tasks were `waiting`, `labelled`, `skipped` and `invalid` at the last sync."""
-    by_state = select(LabelTask.state, func.count()).where(LabelTask.frame_id.is_not(None)).group_by(LabelTask.state)
+    """How many tasks were `waiting`, `labelled`, `skipped` and `invalid` at the last sync, and how many `to_review`."""
+    of_frames = (LabelTask.project == PROJECT, LabelTask.frame_id.is_not(None))
     with store.read() as session:
+        by_state = select(LabelTask.state, func.count()).where(*of_frames).group_by(LabelTask.state)
         counts: dict[str, int] = dict(session.execute(by_state).all())
-    return {state: counts.get(state, 0) for state in ("waiting", "labelled", "skipped", "invalid")}
+    states = {state: counts.get(state, 0) for state in ("waiting", "labelled", "skipped", "invalid")}
+    return states | {"to_review": open_reviews(store)}
+
+
+def open_reviews(store: Store) -> int:
+    """How many frames await a reviewer."""
+    unanswered = exists().where(
+        LabelTask.project == REVIEW, LabelTask.frame_id == Review.frame_id, LabelTask.state.in_(("waiting", "invalid"))
+    )
+    awaiting = select(func.count()).where(
+        (Review.state == "due") | ((Review.state == "sent") & unanswered),
+        ~exists().where(WithdrawnFrame.frame_id == Review.frame_id),
+    )
+    with store.read() as session:
+        return session.execute(awaiting).scalar_one()
+
+
+def labellers(store: Store, frame: str) -> dict[str, Any]:
+    """Who labelled a frame.
+
+    Gives the `author` of its label and when that was `labelled_at`, the `annotators` who submitted one, its
+    `reviewer`, and the `doubt` that sent it to review. What does not apply is None.
+    """
+    with store.read() as session:
+        label, review = session.get(Annotation, frame), session.get(Review, frame)
+        submitted = select(Opinion.annotator).where(Opinion.frame_id == frame).order_by(Opinion.submitted_at)
+        return {
+            "author": label and label.author,
+            "labelled_at": label and label.updated_at.isoformat(),
+            "annotators": list(dict.fromkeys(session.scalars(submitted))),
+            "reviewer": review and review.reviewer,
+            "doubt": review.cause if review and review.state != "dropped" else None,
+        }

@@ -62,6 +62,12 @@ def server_url(workspace: Workspace, name: str) -> str | None:
     return existing_url(workspace, name) or (f"http://127.0.0.1:{port}" if port else None)
 
 
+def annotators_url(workspace: Workspace) -> str | None:
+    """Where people open Label Studio, which is on the plant's network if `labeling.listen_on` says so."""
+    url, address = server_url(workspace, "label-studio"), workspace.site.labeling.listen_on
+    return url.replace("127.0.0.1", address) if url and address and not existing_url(workspace, "label-studio") else url
+
+
 def known_endpoint(workspace: Workspace, name: str) -> Endpoint:
     """A server's address and login, whether or not it runs."""
     url = server_url(workspace, name)

@@ -16,6 +16,7 @@ from pipeline.core.telemetry import SWITCHES
 from pipeline.services.processes import last_error, plain_environment
 
 VERSION = "1.23.2"
+PINS = Path(__file__).with_name("label_studio_pins.txt")
 DATABASE_FILE = "label_studio.sqlite3"
 
 Report = Callable[[str], None]
@@ -71,8 +72,15 @@ def _install(lock: int, report: Report) -> None:
     for_pip = {name: value for name, value in os.environ.items() if name != "PIP_CONSTRAINT"}
     make_venv = [sys.executable, "-I", "-m", "venv", str(install_folder() / "venv")]
     _run(make_venv, for_pip, lock, report, "On Debian or Ubuntu, install python3-venv")
-    pip = [str(_python()), "-I", "-u", "-m", "pip", "install", "--no-input", "--compile", f"label-studio=={VERSION}"]
-    _run(pip, for_pip, lock, report, "Check the disk space and that pip reaches its index")
+    pip = [str(_python()), "-I", "-u", "-m", "pip", "install", "--no-input", f"label-studio=={VERSION}"]
+    # Only what the server loads gets compiled, by the migration below.
+    _run(
+        [*pip, "--no-compile", "--constraint", str(PINS)],
+        for_pip,
+        lock,
+        report,
+        "Check the disk space and that pip reaches its index",
+    )
     report("Preparing Label Studio's database.")
     with tempfile.TemporaryDirectory(dir=install_folder()) as scratch:
         variables = plain_environment() | SWITCHES | data_environment(Path(scratch))
@@ -94,7 +102,7 @@ def _run(command: Sequence[str], environment: Mapping[str, str], lock: int, repo
             if line.startswith("Collecting") and (found := found + 1) % 25 == 0:
                 report(f"Fetched {found} of about 130 packages.")
             elif line.startswith("Installing collected"):
-                report(f"Unpacking and compiling {found} packages.")
+                report(f"Unpacking {found} packages.")
     if child.returncode:
         raise UserError(f"Installing Label Studio failed: {last_error(log)}. {fix}, then try again. Its log is {log}.")
 

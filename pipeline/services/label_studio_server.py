@@ -8,6 +8,7 @@ import gc
 import logging
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,8 @@ def main() -> None:
     _load_django()
     if sys.argv[1:]:
         _ensure_login(os.environ["LOGIN_EMAIL"], os.environ["LOGIN_PASSWORD"], os.environ["LOGIN_TOKEN"])
-        _serve(int(sys.argv[1]))
+        _offer_by_priority()
+        _serve({"127.0.0.1", os.environ["LISTEN_ON"]} - {""}, int(sys.argv[1]))
 
 
 def _load_django() -> None:
@@ -62,7 +64,20 @@ def _ensure_login(email: str, password: str, token: str) -> None:
             user.save(update_fields=["active_organization"])
 
 
-def _serve(port: int) -> None:
+def _offer_by_priority() -> None:
+    """Make "Label All Tasks" take the highest priority first, where it would take the oldest task.
+
+    Label Studio's own ordered queue ignores locks, so it would give every annotator the same task.
+    """
+    from django.db.models import F
+    from projects.functions import next_task
+
+    first_unlocked = next_task._get_first_unlocked
+    order = F("data__priority").desc(nulls_last=True), "id"
+    next_task._get_first_unlocked = lambda tasks, user: first_unlocked(tasks.order_by(*order), user)
+
+
+def _serve(addresses: set[str], port: int) -> None:
     from django.conf import settings
     from django.core.servers import basehttp
     from django.core.wsgi import get_wsgi_application
@@ -86,7 +101,11 @@ def _serve(port: int) -> None:
     gc.freeze()
     gc.enable()
     basehttp.WSGIRequestHandler.disable_nagle_algorithm = True  # or each reply waits 40 ms for an acknowledgement
-    basehttp.run("127.0.0.1", port, application, threading=True)
+    servers = [basehttp.ThreadedWSGIServer((address, port), basehttp.WSGIRequestHandler) for address in addresses]
+    for server in servers:
+        server.set_app(application)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+    threading.Event().wait()  # once the main thread ends, Python refuses to start the pools that views use
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from pipeline.core.workspace import Workspace
 from pipeline.services import install
 from pipeline.services.addresses import client_environment, generated_secret, known_endpoint
 from pipeline.services.ports import kept_ports
-from pipeline.services.processes import plain_environment, start_process
+from pipeline.services.processes import plain_environment, start_process, variable
 
 RUN_MODULE = (sys.executable, "-P", "-m")
 """With -P, a folder in the workspace cannot shadow a package."""
@@ -43,6 +43,11 @@ def launch(workspace: Workspace, name: str) -> None:
     start_process(workspace, name, [*command, port], environment=plain_environment() | settings, cwd=folder)
 
 
+def listens_as_set(workspace: Workspace) -> bool:
+    """Whether the running Label Studio was started with today's `labeling.listen_on`."""
+    return (variable(workspace, "label-studio", "LISTEN_ON") or None) == workspace.site.labeling.listen_on
+
+
 def _prefect(workspace: Workspace, folder: Path) -> tuple[list[str], dict[str, str]]:
     server = known_endpoint(workspace, "prefect")
     application = ["uvicorn", "--factory", "prefect.server.api.server:create_app"]
@@ -69,6 +74,7 @@ def _label_studio(workspace: Workspace, folder: Path) -> tuple[list[str], dict[s
     if not (folder / install.DATABASE_FILE).exists():
         write_atomically(folder / install.DATABASE_FILE, install.empty_database().read_bytes(), private=True)
     return install.server_command(), install.data_environment(folder) | {
+        "LISTEN_ON": workspace.site.labeling.listen_on or "",
         "LOGIN_EMAIL": str(server.username),
         "LOGIN_PASSWORD": str(server.password),
         "LOGIN_TOKEN": str(server.token),

@@ -11,9 +11,9 @@ from filelock import FileLock
 
 from pipeline.core.errors import UserError
 from pipeline.core.workspace import Workspace
-from pipeline.services.addresses import SERVERS, answers, endpoint, existing_url, server_url
+from pipeline.services.addresses import SERVERS, annotators_url, answers, endpoint, existing_url, server_url
 from pipeline.services.install import Report, install_label_studio
-from pipeline.services.launch import launch
+from pipeline.services.launch import launch, listens_as_set
 from pipeline.services.ports import check_port, choose_ports
 from pipeline.services.processes import last_error, log_path, process_names, running_pid, stop_processes
 
@@ -44,6 +44,8 @@ def up(workspace: Workspace, *, scheduler: bool = True, report: Report = lambda 
     own = [name for name in SERVERS if not existing_url(workspace, name)]
     with FileLock(_lock_file(workspace)):
         choose_ports(workspace, own)
+        if "label-studio" in own and not listens_as_set(workspace):
+            stop_processes(workspace, ["label-studio"])  # so that removing the setting closes the server
         stopped = [name for name in own if not running_pid(workspace, name)]
         stop_processes(workspace, stopped)  # children of a dead server may still hold its port
         for name in stopped:
@@ -99,7 +101,8 @@ def _state(workspace: Workspace, name: str, started: Collection[str], seconds: f
         state = "died" if name in started else "stopped"
     else:
         state = "running" if name == SCHEDULER or answers(workspace, name, seconds) else "not answering"
-    return ServiceState(name, state, server_url(workspace, name), managed)
+    url = annotators_url(workspace) if name == "label-studio" else server_url(workspace, name)
+    return ServiceState(name, state, url, managed)
 
 
 def _must_run(workspace: Workspace, name: str) -> bool:

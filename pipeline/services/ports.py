@@ -10,6 +10,7 @@ from pipeline.core.errors import UserError
 from pipeline.core.files import write_atomically
 from pipeline.core.workspace import Workspace
 
+LOOPBACK = "127.0.0.1"
 PORT_RANGE = range(20_000, 32_768)
 """Below the ports that the system lends to outgoing connections, one of which could be in the way at a restart."""
 
@@ -38,7 +39,10 @@ def choose_ports(workspace: Workspace, names: Iterable[str]) -> None:
 def check_port(workspace: Workspace, name: str) -> None:
     """Raise `UserError` if another program listens where a stopped service belongs."""
     port = kept_ports(workspace).get(name)
-    if port and not _is_free(port):
+    address = workspace.site.labeling.listen_on if name == "label-studio" else None
+    if address and not _is_free(0, address):
+        raise UserError(f"{address} is not an address of this machine. Correct `labeling.listen_on` in site.yaml.")
+    if port and not (_is_free(port) and _is_free(port, address or LOOPBACK)):
         raise UserError(
             f"Another program uses port {port}, which is kept for {name}. "
             f"Stop that program, or give {name} another port in {_ports_file(workspace)}."
@@ -49,9 +53,9 @@ def _ports_file(workspace: Workspace) -> Path:
     return workspace.state / "ports.json"
 
 
-def _is_free(port: int) -> bool:
+def _is_free(port: int, address: str = LOOPBACK) -> bool:
     try:
-        socket.create_server(("127.0.0.1", port)).close()
+        socket.create_server((address, port)).close()
     except OSError:
         return False
     return True

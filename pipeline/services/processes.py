@@ -84,6 +84,12 @@ def running_pid(workspace: Workspace, name: str) -> int | None:
     return pid if pid and _has_mark(pid, _mark(workspace, name)) else None
 
 
+def variable(workspace: Workspace, name: str, key: str) -> str | None:
+    """A variable in the environment of a started process, if that still runs."""
+    pid = running_pid(workspace, name)
+    return _environment(pid).get(key) if pid else None
+
+
 def process_names(workspace: Workspace) -> list[str]:
     """Everything that was started and not yet stopped, whether or not it still runs."""
     return sorted(path.stem for path in _folder(workspace, "processes").glob("*.pid"))
@@ -123,10 +129,14 @@ def _mark(workspace: Workspace, name: str) -> str:
 
 
 def _has_mark(pid: int, mark: str) -> bool:
+    return _environment(pid).get(MARK) == mark
+
+
+def _environment(pid: int) -> dict[str, str]:
     try:
-        return psutil.Process(pid).environ().get(MARK) == mark
+        return psutil.Process(pid).environ()
     except (psutil.Error, ProcessLookupError):
-        return False
+        return {}
 
 
 def _family(workspace: Workspace, name: str) -> set[psutil.Process]:

@@ -1,14 +1,19 @@
 """What the catalog knows of Label Studio."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from sqlalchemy import ForeignKey, String
 from sqlalchemy.orm import Mapped, mapped_column
 
 from pipeline.store.tables.base import Base
 
+PROJECT = "labelling"
+"""The main project's name, and the lease of the jobs that change tasks in either project."""
+REVIEW = "review"
+
 TaskState = Literal["waiting", "labelled", "skipped", "invalid", "deleted"]
+Cause = Literal["disagreement", "contradiction", "rushed"]
 
 
 class LabelProject(Base):
@@ -44,3 +49,52 @@ class LabelTask(Base):
     """The task's `updated_at` when it was last read."""
     written_at: Mapped[datetime | None]
     """The `updated_at` of the `Annotation` that it gave. While the two are equal, that label is this task's."""
+    doubled_at: Mapped[datetime | None]
+    """When it was opened to a second person."""
+
+
+class Opinion(Base):
+    """What one person submitted for a frame, as it stands in the labelling project."""
+
+    __tablename__ = "label_opinions"
+
+    frame_id: Mapped[str] = mapped_column(ForeignKey("frames.id", ondelete="CASCADE"), primary_key=True)
+    annotation: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    """Its id in Label Studio."""
+    annotator: Mapped[str]
+    submitted_at: Mapped[datetime]
+    boxes: Mapped[list[dict[str, Any]]]
+    rushed: Mapped[bool]
+    """Whether it accepted the pre-drawn boxes implausibly fast."""
+
+
+class Review(Base):
+    """The latest doubt about a frame's label."""
+
+    __tablename__ = "label_reviews"
+
+    frame_id: Mapped[str] = mapped_column(ForeignKey("frames.id", ondelete="CASCADE"), primary_key=True)
+    cause: Mapped[Cause] = mapped_column(String)
+    boxes: Mapped[list[dict[str, Any]]]
+    """What the reviewer starts from: the label, with every disputed box as `unsure`."""
+    state: Mapped[Literal["due", "sent", "dropped"]] = mapped_column(String)
+    """Unless it is `sent`, any task that it has is out of date."""
+    reviewer: Mapped[str | None]
+    """Once somebody has reviewed the frame, the labelling project no longer changes its label."""
+
+
+class LabelCheck(Base):
+    """The last model that a train frame's label was compared with."""
+
+    __tablename__ = "label_checks"
+
+    frame_id: Mapped[str] = mapped_column(ForeignKey("frames.id", ondelete="CASCADE"), primary_key=True)
+    model: Mapped[str]
+
+
+class WithdrawnFrame(Base):
+    """A frame that was taken out of Label Studio, and is not sent there again."""
+
+    __tablename__ = "label_withdrawals"
+
+    frame_id: Mapped[str] = mapped_column(ForeignKey("frames.id", ondelete="CASCADE"), primary_key=True)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
@@ -12,6 +12,7 @@ from pipeline.cameras.deadline import within
 from pipeline.cameras.sources import CameraError, CameraFrame, Source
 from pipeline.core.errors import UserError
 from pipeline.core.images import IMAGE_SUFFIXES, admit_image
+from pipeline.core.settings.cameras import Polygon
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".mpg", ".mpeg", ".flv", ".wmv", ".asf", ".dav"}
@@ -35,6 +36,8 @@ class MediaFile:
     size: int
     modified: float
     named_time: datetime | None
+    masks: Sequence[Polygon]
+    """Those of its camera."""
 
     @property
     def is_still(self) -> bool:
@@ -74,7 +77,7 @@ def read_still(file: MediaFile, timeout: float) -> CameraFrame:
         jpeg, pixels = admit_image(content)
     except UserError as error:
         raise CameraError(file.path, "unreadable", f"{error}.") from None
-    return CameraFrame(pixels, file.time, 0, file.path, jpeg)
+    return CameraFrame(pixels, file.time, 0, file.path, jpeg, file.masks)
 
 
 def _walk(source: Source, on_problem: OnProblem) -> Iterator[list[MediaFile]]:
@@ -82,7 +85,7 @@ def _walk(source: Source, on_problem: OnProblem) -> Iterator[list[MediaFile]]:
 
     def describe(path: Path) -> MediaFile:
         status = path.stat()
-        return MediaFile(str(path), status.st_size, status.st_mtime, time_in_name(path.name, source.zone))
+        return MediaFile(str(path), status.st_size, status.st_mtime, time_in_name(path.name, source.zone), source.masks)
 
     def report(error: OSError) -> None:
         if Path(error.filename) == root:
@@ -107,6 +110,7 @@ def _walk(source: Source, on_problem: OnProblem) -> Iterator[list[MediaFile]]:
                             report(error)
                 yield batch
     except FileNotFoundError:
-        raise CameraError(source, "not found", "no such file or folder. A stream starts with rtsp://.") from None
+        cause = "no such file or folder. A stream starts with rtsp:// or http://."
+        raise CameraError(source, "not found", cause) from None
     except OSError as error:
         raise CameraError(source, "unreachable", f"{error.strerror}.") from None

@@ -6,8 +6,10 @@ from typing import cast
 import cv2
 import numpy as np
 
+from pipeline.cameras.zones import covered
 from pipeline.core.detections import Floats
 from pipeline.core.images import Pixels
+from pipeline.core.settings.cameras import Polygon
 
 THUMBNAIL_SIDE = 480
 """A person 40 px tall in a 1080p frame still covers some 30 pixels of it."""
@@ -32,23 +34,36 @@ class Change:
     """The regions where something shaped like a person appeared, not those that one left."""
 
 
+def thumbnail_size(width: int, height: int) -> tuple[int, int]:
+    """The width and height of a frame's thumbnail."""
+    shrink = min(1.0, THUMBNAIL_SIDE / max(width, height))
+    return max(1, round(width * shrink)), max(1, round(height * shrink))
+
+
 def thumbnail(pixels: Pixels) -> Pixels:
     """A small, smoothed copy for `find_change`."""
-    shrink = min(1.0, THUMBNAIL_SIDE / max(pixels.shape))
-    size = max(1, round(pixels.shape[1] * shrink)), max(1, round(pixels.shape[0] * shrink))
+    size = thumbnail_size(pixels.shape[1], pixels.shape[0])
     return cast(Pixels, cv2.blur(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), (3, 3)))
 
 
-def find_change(before: Pixels | None, after: Pixels, frame_height: int) -> Change | None:
-    """Compare two thumbnails. None means the same scene, up to noise and a shift in brightness."""
+def find_change(before: Pixels | None, after: Pixels, frame_height: int, zone: Polygon | None = None) -> Change | None:
+    """Compare two thumbnails. None means the same scene inside `zone`, up to noise and a shift in brightness."""
     if before is None or before.shape != after.shape:
         return Change(everything=True)
+    # A privacy mask has no noise and never brightens, so it would spoil the estimates of both.
+    visible = cv2.inRange(cv2.max(before, after), (0, 0, 0), (0, 0, 0)) == 0
     difference = after.astype(np.int16) - before
-    difference = np.abs(difference - np.median(difference[::4, ::4], axis=(0, 1)).astype(np.int16))
-    contrast = max(MIN_CONTRAST, 5 * 1.4826 * float(np.median(difference[::4, ::4])))
-    changed = np.logical_or.reduce([difference[..., channel] > contrast for channel in range(3)]).astype(np.uint8)
+    sample = difference[::4, ::4][visible[::4, ::4]] if visible[::4, ::4].any() else np.zeros((1, 3))
+    shift = np.median(sample, axis=0).astype(np.int16)
+    contrast = max(MIN_CONTRAST, 5 * 1.4826 * float(np.median(np.abs(sample - shift))))
+    beyond = [np.abs(difference[..., channel] - shift[channel]) > contrast for channel in range(3)]
+    changed = (np.logical_or.reduce(beyond) & visible).astype(np.uint8)
+    if zone:
+        changed &= covered([zone], after.shape[1], len(after))
     if contrast > MAX_CONTRAST or changed.mean() > MAX_CHANGED_SHARE:
         return Change(everything=True)
+    if not changed.any():
+        return None
 
     joined = cv2.morphologyEx(changed, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
     count, labels, stats, _ = cv2.connectedComponentsWithStats(joined)

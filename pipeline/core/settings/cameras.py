@@ -1,11 +1,13 @@
 """The parts of `site.yaml` that describe cameras."""
 
 import re
-from typing import Annotated, NamedTuple, Self
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Annotated, Literal, NamedTuple, Self
 from urllib.parse import unquote
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, StringConstraints, field_validator, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
 
 from pipeline.core.settings.base import Settings, Slug
 
@@ -21,6 +23,36 @@ _PASSWORD_PARAMETER = re.compile(
 )
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200)]
+
+Polygon = list[tuple[float, float]]
+"""Corners as (x, y), from 0 to 1 across and down the upright frame."""
+MAX_CORNERS, MAX_MASKS = 200, 50
+
+
+def _check_polygon(corners: Polygon) -> Polygon:
+    if not 3 <= len(corners) <= MAX_CORNERS:
+        raise ValueError(f"a polygon needs 3 to {MAX_CORNERS} corners")
+    if not all(0 <= share <= 1 for corner in corners for share in corner):
+        raise ValueError("corners run from 0 to 1; divide pixels by the frame's width and height")
+    sides = list(zip(corners, corners[1:] + corners[:1], strict=True))
+    # Corners in reading order make a bow tie, which would leave half of a mask open.
+    if any(_straddles(one, other) and _straddles(other, one) for one, other in combinations(sides, 2)):
+        raise ValueError("the polygon crosses itself; list its corners in order round its edge")
+    if abs(sum(_turn((0, 0), start, end) for start, end in sides)) < 1e-9:
+        raise ValueError("the polygon has no area; its corners lie on one line")
+    return corners
+
+
+def _straddles(side: Sequence[tuple[float, float]], line: Sequence[tuple[float, float]]) -> bool:
+    return _turn(line[0], line[1], side[0]) * _turn(line[0], line[1], side[1]) < -1e-18
+
+
+def _turn(start: tuple[float, float], end: tuple[float, float], point: tuple[float, float]) -> float:
+    """Its sign tells on which side of a line a point lies."""
+    return (end[0] - start[0]) * (point[1] - start[1]) - (end[1] - start[1]) * (point[0] - start[0])
+
+
+CheckedPolygon = Annotated[Polygon, AfterValidator(_check_polygon)]
 
 
 class Login(NamedTuple):
@@ -63,11 +95,15 @@ class Camera(Settings):
 
     name: Name
     plant: Name
-    url: str = Field(min_length=1, max_length=2000, description="An RTSP address, a video file or a folder.")
+    url: str = Field(min_length=1, max_length=2000, description="An RTSP or HTTP address, a video file or a folder.")
     username: str | None = None
     area: Name | None = Field(None, description="Shared by cameras with a common view; by default the camera's name.")
     fleet: Slug = "default"
     enabled: bool = True
+    transport: Literal["tcp", "udp"] = Field("tcp", description="How an RTSP camera sends its video.")
+    zone: CheckedPolygon | None = Field(None, description="Only people inside it count; by default the whole frame.")
+    masks: list[CheckedPolygon] = Field([], max_length=MAX_MASKS, description="Blacked out as each frame is read.")
+    cascade: bool = Field(False, description="Whether another view of its area may clear an alarm.")
 
     @field_validator("name", "plant", "url", "username", "area")
     @classmethod

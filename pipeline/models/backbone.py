@@ -1,10 +1,13 @@
 """timm's EfficientNet as a feature extractor."""
 
+import copy
 from pathlib import Path
 from typing import Any, Self
 
 import timm
+from timm.models.efficientnet import SqueezeExcite
 from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from pipeline.core.errors import UserError
 from pipeline.core.settings.training import ModelSettings
@@ -22,33 +25,66 @@ class Backbone(nn.Module):
         if settings.wide_mbconv:
             for block in (block for stage in self.stages for block in stage):
                 widen_block(block)
+        self._widened = settings.wide_mbconv
         self.taps = (2, 4, settings.stages - 1)
         self.channels = [self.stages[tap][-1].conv_pwl.out_channels for tap in self.taps]
         like = source.conv_stem.weight
         self.mean = nn.Buffer(255 * like.new_tensor(source.pretrained_cfg["mean"]).view(3, 1, 1))
         self.scale = nn.Buffer(1 / 255 / like.new_tensor(source.pretrained_cfg["std"]).view(3, 1, 1))
-        self._frozen = 0
+        self._fixed: list[nn.Module] = []
+        """Quicker copies of the frozen parts. A plain list keeps them out of the weights."""
 
-    def freeze(self, stages: int) -> None:
-        """Fix the weights and statistics of the stem and the first `stages` stages, and train the rest."""
-        self._frozen = stages + 1 if stages else 0
-        for index, part in enumerate([self.stem, *self.stages]):
-            part.requires_grad_(index >= self._frozen)
+    def freeze(self, stages: int, *, depthwise: bool = False) -> None:
+        """Fix the stem and the first `stages` stages, and with `depthwise` the depthwise kernels of the others.
+
+        Call it once the weights are loaded and on their device.
+        """
+        parts = [self.stem, *self.stages]
+        frozen = parts[: stages + 1] if stages else []
+        for part in parts:
+            part.requires_grad_(part not in frozen)
+        if depthwise and not self._widened:
+            for block in (block for stage in self.stages for block in stage):
+                block.conv_dw.requires_grad_(False)
+        self._fixed = [_fold_norms(part) for part in frozen]
         self.train(self.training)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        for part in [self.stem, *self.stages][: self._frozen]:
+        for part in [self.stem, *self.stages][: len(self._fixed)]:
             part.eval()
         return self
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        feature, tapped = self.stem((image - self.mean) * self.scale), []
-        for index, stage in enumerate(self.stages):
+        fixed = self._fixed if self.training else []
+        stem, *stages = [*fixed, *[self.stem, *self.stages][len(fixed) :]]
+        feature, tapped = stem((image - self.mean) * self.scale), []
+        for index, stage in enumerate(stages):
             feature = stage(feature)
             if index in self.taps:
                 tapped.append(feature)
         return tapped
+
+
+class _SqueezeExcite(SqueezeExcite):
+    """timm's block. A mean's gradient leaves channels-last order and slows every layer before it; a sum's does not."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        pooled = x.sum((2, 3), keepdim=True) / x[0, 0].numel() if self.training else x.mean((2, 3), keepdim=True)
+        gated: Tensor = x * self.gate(self.conv_expand(self.act1(self.conv_reduce(pooled))))
+        return gated
+
+
+def _fold_norms(part: nn.Module) -> nn.Module:
+    """A copy of a frozen part with each batch norm folded into the convolution before it."""
+    folded = copy.deepcopy(part).eval()
+    for name, module in list(folded.named_modules()):
+        if isinstance(module, nn.Conv2d):
+            convolution_name, convolution = name, module
+        elif isinstance(module, nn.BatchNorm2d):
+            folded.set_submodule(convolution_name, fuse_conv_bn_eval(convolution, module))
+            folded.set_submodule(name, module.get_submodule("act"))  # timm's norms carry their activation
+    return folded.requires_grad_(False)
 
 
 def widen_block(block: Any) -> None:
@@ -80,6 +116,7 @@ def _create(settings: ModelSettings, pretrained: bool | Path) -> Any:
             pretrained=bool(pretrained),
             pretrained_cfg_overlay={"file": str(pretrained)} if isinstance(pretrained, Path) else None,
             act_layer=ACTIVATIONS[settings.activation],
+            se_layer=_SqueezeExcite,
             pad_type="",  # TensorFlow's padding costs a copy per layer and only shifts the grid, which the heads learn
         )
     except Exception as error:  # the hub's client raises errors of many families

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -26,6 +27,8 @@ from pipeline.models.weights import load_weights, read_about, save_weights, shar
 from pipeline.training.export import Deployed
 from pipeline.training.hardware import join_team
 from pipeline.training.loop import History, fit
+
+log = logging.getLogger(__name__)
 
 VALIDATION_FRAMES = 300
 """Enough to rank checkpoints, and few enough not to eat the budget."""
@@ -63,6 +66,7 @@ def train_weights(
         raise UserError(f"No train frame has a box of {' or '.join(params.classes)}. Label or import more frames.")
     val = sorted((s for s in samples if s.split == "val"), key=lambda s: unit_hash(s.frame))[:VALIDATION_FRAMES]
     if warm_start and not shares_backbone(warm_start, params.model):
+        log.warning("The champion has another backbone than these settings, so training starts from ImageNet.")
         warm_start = None
     start = hash_file(warm_start) if warm_start else None
     checkpoint = checkpoints / f"{_run_key([*train, *val], params, start)}.pt"

@@ -66,7 +66,7 @@ def fit(
         history = History(Budget(settings, **saved["budget"]), **saved["history"])
     budget, first_step = history.budget, history.budget.step
 
-    batches = _batches(Mosaics(samples, params), first_step, team)
+    batches = _batches(Mosaics(samples, params, 0 if warm else settings.gentle_steps * team.size), first_step, team)
     thaw_step = 0 if warm else settings.frozen_steps
     saved_at = clock()
     while budget.spent < 1:
@@ -74,7 +74,8 @@ def fit(
         if settings.cross_iteration.history and budget.step == max(first_step, settings.cross_iteration.burn_in):
             use_cross_iteration_norm(model, settings.cross_iteration.history)
         if budget.step in (first_step, thaw_step):
-            model.train().backbone.freeze(params.model.stages if budget.step < thaw_step else settings.frozen_stages)
+            frozen = params.model.stages if budget.step < thaw_step else settings.frozen_stages
+            model.train().backbone.freeze(frozen, depthwise=settings.frozen_depthwise)
             network = team.share(model)
         for group in optimizer.param_groups:
             group["lr"] = budget.rate * group["share"]
@@ -116,8 +117,8 @@ def fit(
 
 
 def _batches(mosaics: Mosaics, first_step: int, team: Team) -> Iterator[Batch]:
-    # On a CPU the step needs every core, so a loader process would only take turns with it.
-    workers = min(8, torch.get_num_threads()) if team.device.type == "cuda" else 0
+    # On a CPU one loader keeps up, in the moments when the step uses a single core.
+    workers = min(8 if team.device.type == "cuda" else 1, torch.get_num_threads() - 1)
     indices = itertools.count(first_step * team.size + team.rank, team.size)
     return iter(DataLoader(cast(Dataset[Batch], mosaics), None, sampler=indices, num_workers=workers))
 
@@ -128,7 +129,7 @@ def _optimizer(model: EfficientDet, settings: TrainSettings, share: float) -> to
         own = share * (settings.backbone_rate if name.startswith("backbone.") else 1)
         groups.setdefault((own, settings.weight_decay if parameter.ndim > 1 else 0), []).append(parameter)
     listed = [{"params": group, "share": own, "weight_decay": decay} for (own, decay), group in groups.items()]
-    return torch.optim.AdamW(listed, betas=(0.9, 0.99))
+    return torch.optim.AdamW(listed, betas=(0.9, 0.99), fused=True)
 
 
 def _fields(record: object, but: str) -> dict[str, Any]:

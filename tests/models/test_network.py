@@ -50,6 +50,16 @@ def test_a_widened_block_starts_out_computing_the_same(position):
     assert torch.allclose(wide(features), block(features), atol=1e-5)
 
 
+@pytest.mark.parametrize("wide", [False, True])
+def test_frozen_stages_compute_the_same_with_their_norms_folded(wide):
+    backbone, image = Backbone(ModelSettings(wide_mbconv=wide), False), torch.rand(2, 3, 64, 64) * 255
+    backbone(image)  # moves the norms' statistics off their neutral start
+    expected, names = backbone.eval()(image), set(backbone.state_dict())
+    backbone.freeze(6)
+    assert all(torch.allclose(*pair, atol=1e-4) for pair in zip(backbone.train()(image), expected, strict=True))
+    assert set(backbone.state_dict()) == names
+
+
 def test_the_paper_s_preset_has_five_levels_and_mish_throughout():
     model = EfficientDet(Params(preset="cross-d1-paper").model, ("helmet", "head")).eval()
     assert model(torch.zeros(1, 96, 160, 3, dtype=torch.uint8)).anchors[:, 2].unique().tolist() == [8, 16, 32, 64, 128]

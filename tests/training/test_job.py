@@ -88,6 +88,7 @@ def test_frozen_stages_stay_as_they_were(samples, tmp_path):
         name.split(".")[2] for name in before if "backbone" in name and not torch.equal(before[name], after[name])
     }
     assert changed == {"3", "4", "5"}
+    assert all(torch.equal(before[name], after[name]) for name in before if "conv_dw" in name)
 
 
 def test_no_train_boxes_is_a_clear_error(samples, tmp_path):

@@ -8,10 +8,11 @@ import torch
 from pipeline.core.detections import Detections
 from pipeline.core.settings.params import Params
 from pipeline.training.conditions import degrade
+from pipeline.training.hair import paint_hair
 from pipeline.training.mosaic import Mosaics, frame_shares
 from tests.support.samples import square_samples
 
-PARAMS = Params(train={"degrade": 0, "batch": 4})
+PARAMS = Params(train={"degrade": 0, "turn_away": 0, "batch": 4})
 
 
 @pytest.mark.parametrize("size", [(160, 96), (96, 400), (1280, 720)], ids=["small", "portrait", "shrunk"])
@@ -58,3 +59,20 @@ def test_degrading_changes_the_picture_but_not_its_shape():
     pixels = random.integers(0, 255, (17, 33, 3), dtype=np.uint8)
     for degraded in (degrade(pixels, random) for _ in range(40)):
         assert (degraded.shape, degraded.dtype, np.array_equal(degraded, pixels)) == (pixels.shape, np.uint8, False)
+
+
+@pytest.mark.parametrize("bare", [True, False])
+def test_hair_covers_the_face_but_never_a_helmet(bare):
+    random = np.random.default_rng(0)
+    for _ in range(20):
+        pixels = np.full((120, 90, 3), (0, 0, 255), dtype=np.uint8)
+        paint_hair(pixels, np.array([30.0, 20, 60, 60]), random, bare=bare)
+        painted = pixels[..., 2] < 255
+        assert painted[44:48, 42:48].all()
+        assert painted[20:40].any() == bare
+        assert not painted[:18].any() and not painted[85:].any()
+
+
+def test_painting_hair_leaves_the_cached_frames_alone(tmp_path):
+    mosaics = Mosaics(square_samples(tmp_path, count=2), Params(train={"turn_away": 1}))
+    assert torch.equal(mosaics[0][0], mosaics[0][0])

@@ -12,6 +12,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             "learning_rate": 1e-4,
             "backbone_rate": 1.0,
             "frozen_stages": 0,
+            "frozen_depthwise": False,
             "cross_iteration": {"history": 3},
             "ghm": {"exponent": 1.0, "normalise": "bins"},
         },

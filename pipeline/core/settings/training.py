@@ -62,6 +62,8 @@ class TrainSettings(Settings):
     crop: int = Field(256, ge=64, le=2048, multiple_of=32, description="The side of a picture, in pixels.")
     mosaic: bool = Field(True, description="Piece each picture together from several frames.")
     degrade: float = Field(0.25, ge=0, le=1, description="The share of day crops made grey, dim, foggy or soft.")
+    turn_away: float = Field(0.15, ge=0, le=1, description="The share of bare heads painted as seen from behind.")
+    gentle_steps: int = Field(1500, ge=0, description="From ImageNet weights, augmentation ramps up over these.")
 
     learning_rate: float = Field(3e-3, gt=0, description="Of AdamW.")
     backbone_rate: float = Field(0.25, gt=0, description="The backbone's learning rate, as a share of the rest's.")
@@ -70,6 +72,7 @@ class TrainSettings(Settings):
     schedule: Literal["linear", "plateau"] = "linear"
     plateau: Plateau = Plateau()
     frozen_stages: int = Field(3, ge=0, le=7, description="Backbone stages that never train.")
+    frozen_depthwise: bool = Field(True, description="Keep the backbone's depthwise kernels: slow to train on a CPU.")
     frozen_steps: int = Field(40, ge=0, description="From ImageNet weights, the whole backbone waits this long.")
     cross_iteration: CrossIteration = CrossIteration()
 
@@ -84,3 +87,6 @@ class Preprocessing(Settings):
     """How a frame reaches the network. A bundle records it."""
 
     size: int = Field(640, ge=64, le=4096, description="A frame whose longer side exceeds this is shrunk to it.")
+    tile: int | None = Field(
+        None, ge=256, le=4096, multiple_of=32, description="A frame that is still larger is run in tiles of this side."
+    )

@@ -1,4 +1,4 @@
-"""Recall of 12-30 px heads in 1080p frames, and the frame rate, for each `preprocessing.size`.
+"""Recall of 12-30 px heads in 1080p frames, and the frame rate, for three `preprocessing` settings.
 
 The frames are simulated: val photos, each shrunk until its median box is that small, laid side by side.
 
@@ -21,6 +21,7 @@ from pipeline.inference.detector import Detector
 from pipeline.inference.starter import STARTER_BUNDLE
 
 SMALLEST, LARGEST = 12, 30
+SETTINGS = ((640, None), (1280, 736), (1920, 704))
 CELL_WIDTH, CELL_HEIGHT, COLUMNS, ROWS = 384, 270, 5, 4
 
 
@@ -47,14 +48,15 @@ def main():
     photos = [photo for photo in read_photos(options.data)[2] if len(photo.truth)]
     random, cells, bundle = np.random.default_rng(0), COLUMNS * ROWS, Bundle.open(options.model)
     frames = [compose(photos[start : start + cells], random) for start in range(0, len(photos), cells)]
-    for size in (640, 1280, 1920):
+    for size, tile in SETTINGS:
+        preprocessing = Preprocessing(size=size, tile=tile)
         with tempfile.TemporaryDirectory() as scratch:
-            manifest = bundle.manifest.model_copy(update={"preprocessing": Preprocessing(size=size)})
+            manifest = bundle.manifest.model_copy(update={"preprocessing": preprocessing})
             detector = Detector(Bundle.create(Path(scratch), (bundle.folder / MODEL_FILE).read_bytes(), manifest))
         detector.detect(frames[0][0])
         started = time.perf_counter()
         found = [detector.detect(frame) for frame, _ in frames]
-        print(f"size {size}: {len(frames) / (time.perf_counter() - started):.1f} frames/s", end="")
+        print(f"size {size}, tile {tile}: {len(frames) / (time.perf_counter() - started):.1f} frames/s", end="")
         for label in CLASSES:
             pairs = zip(frames, found, strict=True)
             overlaps = (box_iou(truth.named(label).boxes, boxes.named(label).boxes) for (_, truth), boxes in pairs)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pipeline.core.detections import Detections, box_area
 from pipeline.core.images import Pixels, resize
 from pipeline.core.settings.training import Preprocessing
+from pipeline.inference.tiles import OVERLAP, plan_tiles, uncut
 
 STRIDE = 32
 PADDING = 114
@@ -33,13 +34,39 @@ def find_candidates(
     height, width = pixels.shape[:2]
     fitted = fit(pixels, preprocessing)
     rows, columns = fitted.shape[:2]
-    padded = np.full((rows + -rows % STRIDE, columns + -columns % STRIDE, 3), PADDING, dtype=np.uint8)
-    padded[:rows, :columns] = fitted
+    if preprocessing.tile and max(rows, columns) > preprocessing.tile:
+        boxes, scores = _run_tiled(network, fitted, preprocessing.tile)
+    else:
+        boxes, scores = _run_padded(network, fitted)
 
-    boxes, scores = network(padded)
     best = scores.max(axis=1).astype(np.float64)
     chosen = np.flatnonzero(best >= floor)
     chosen = chosen[np.argsort(-best[chosen], kind="stable")[:MAX_CANDIDATES]]
     corners = (boxes[chosen] * np.tile([width / columns, height / rows], 2)).clip(0, [width, height] * 2)
     found = Detections.of(corners, np.asarray(classes)[scores[chosen].argmax(axis=1)], best[chosen])
     return found[box_area(found.boxes) > 0]
+
+
+def _run_padded(network: Network, image: Pixels) -> Outputs:
+    rows, columns = image.shape[:2]
+    padded = np.full((rows + -rows % STRIDE, columns + -columns % STRIDE, 3), PADDING, dtype=np.uint8)
+    padded[:rows, :columns] = image
+    return network(padded)
+
+
+def _run_tiled(network: Network, image: Pixels, side: int) -> Outputs:
+    """What the tiles see whole, and the large boxes of one shrunken view, which the tiles may have cut."""
+    rows, columns = image.shape[:2]
+    view = fit(image, Preprocessing(size=side))
+    boxes, scores = _run_padded(network, view)
+    boxes = boxes * np.tile([columns / view.shape[1], rows / view.shape[0]], 2)
+    large = (boxes[:, 2:] - boxes[:, :2]).max(axis=1) > 0.75 * OVERLAP
+    all_boxes, all_scores = [boxes[large]], [scores[large]]
+    for tile in plan_tiles(columns, rows, side, STRIDE):
+        left, top, right, bottom = tile
+        boxes, scores = _run_padded(network, image[top:bottom, left:right])
+        boxes = boxes + np.array([left, top, left, top])
+        whole = uncut(boxes, tile, columns, rows)
+        all_boxes.append(boxes[whole])
+        all_scores.append(scores[whole])
+    return np.concatenate(all_boxes), np.concatenate(all_scores)

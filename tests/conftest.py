@@ -15,6 +15,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Deal whole files to the workers, the slowest first. All that need the shared servers go to one worker."""
+    with_servers = {item.path for item in items if "servers" in item.fixturenames}
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("servers" if item.path in with_servers else item.module.__name__))
+    items.sort(key=lambda item: (item.path.name != "test_loop.py", item.path not in with_servers))
+
+
 @pytest.fixture
 def workspace(tmp_path):
     """A workspace with default settings and no git or DVC."""

@@ -67,9 +67,9 @@ def test_a_frequent_schedule_saves_budget_for_harder_frames_later_in_the_day(sit
     store = site(daily_budget=12, audit_probability=1)
     early = next(hour for hour in hours_in("train", GATE) if hour.hour == 0)
     late = next(hours_in("train", GATE, start=early + timedelta(hours=19)))
-    for hour, strength in ((early, 0.75), (late, 0.5)):
+    for hour, label, strength in ((early, HELMET, 0.65), (late, HEAD, 0.5)):
         for step in range(15):
-            shoot(store, hour + step * MINUTE, doubtful(step, strength))
+            shoot(store, hour + step * MINUTE, (label, step % 10, step // 10, strength))
         monkeypatch.setattr(budget, "now", lambda hour=hour: hour + 30 * MINUTE)
         harvest(store)
     monkeypatch.undo()

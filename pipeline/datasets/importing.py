@@ -1,7 +1,6 @@
 """Bringing labelled photos from outside into the catalog."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,8 @@ from sqlalchemy import insert, select, update
 from sqlalchemy.orm import Session
 
 from pipeline.core.detections import UNSURE, Detections
-from pipeline.core.files import printable
+from pipeline.core.errors import UserError
+from pipeline.core.files import hash_bytes, printable
 from pipeline.core.images import admit_image
 from pipeline.core.progress import Progress
 from pipeline.core.splits import Split
@@ -19,15 +19,19 @@ from pipeline.datasets.formats.folder import split_named
 from pipeline.datasets.formats.photos import Photo, check_photos, same_boxes
 from pipeline.datasets.formats.read import read_entries
 from pipeline.datasets.formats.source import NothingUsableError, Report
-from pipeline.datasets.twins import Placement, place
+from pipeline.datasets.glance import Glance
+from pipeline.datasets.placement import Placement, place
+from pipeline.store.catalog import in_batches
 from pipeline.store.leases import lease
 from pipeline.store.store import Store
 from pipeline.store.tables.base import now
 from pipeline.store.tables.datasets import ImportedPhoto
+from pipeline.store.tables.erasures import ErasedFrame
 from pipeline.store.tables.frames import Annotation, Frame
 
 AUTHOR_PREFIX = "import:"
-_IDS_PER_QUERY = 5000
+IMPORT_LEASE = "import"
+SCRATCH_FOLDER = "unpacked"
 
 
 @dataclass
@@ -62,12 +66,18 @@ class Imported:
 def import_photos(store: Store, path: Path, progress: Progress | None = None) -> Imported:
     """Import a folder, a zip or a label file. The catalog takes all of it in one transaction, or none."""
     params = store.workspace.params
+    scratch = store.workspace.state / SCRATCH_FOLDER
 
-    def keep(content: bytes) -> str:
-        return store.frames.put(admit_image(content)[0])
+    def keep(content: bytes, glance: Glance) -> str:
+        jpeg = content if glance.plain else admit_image(content)[0]
+        if erased and hash_bytes(jpeg) in erased:
+            raise UserError("it was erased by `data forget`, and is not stored again")
+        return store.frames.put(jpeg)
 
-    # One at a time, or twins in two imports would not see each other.
-    with lease(store, "import", wait=True, seconds=15), unpacked(path, store.workspace.state / "unpacked") as source:
+    # One at a time, or twins in two imports would not see each other. An erasure takes its turn too.
+    with lease(store, IMPORT_LEASE, wait=True, seconds=15), unpacked(path, scratch) as source:
+        with store.read() as session:
+            erased = set(session.scalars(select(ErasedFrame.id)))
         entries, report = read_entries(source)
         labelled = check_photos([entry for entry in entries if entry.boxes], params, report, keep, progress)
         if not labelled:
@@ -89,23 +99,25 @@ def _split_of_part(path: Path) -> Split | None:
 
 def _record(store: Store, photos: dict[str, Photo], source: str, split: Split | None, result: Imported) -> None:
     with store.read() as session:
-        columns = Frame.id, ImportedPhoto.thumbnail, Frame.split, Frame.group, ImportedPhoto.twin, ImportedPhoto.name
+        looks = ImportedPhoto.name, ImportedPhoto.thumbnail, ImportedPhoto.colours
+        columns = Frame.id, *looks, Frame.split, Frame.group, ImportedPhoto.twin
         rows = session.execute(select(*columns).join_from(ImportedPhoto, Frame).order_by(Frame.id)).all()
         stored = {
-            frame for ids in _chunks([*photos]) for frame in session.scalars(select(Frame.id).where(Frame.id.in_(ids)))
+            frame for ids in in_batches(photos) for frame in session.scalars(select(Frame.id).where(Frame.id.in_(ids)))
         }
-    known = [Placement(*row[:-1]) for row in rows]
-    new = [Placement(p.frame, p.glance.thumbnail, p.split or split) for p in photos.values() if p.frame not in stored]
+    known = [Placement(*row) for row in rows]
+    new = [photo.placement(result.report) for photo in photos.values() if photo.frame not in stored]
+    for photo in new:
+        photo.name, photo.split = printable(f"{source}/{photo.name}"), photo.split or split
     counted = [photo for photo in (*known, *new) if not photo.twin]
     place(known, new)
-    names = {photo.frame: printable(f"{source}/{result.report.name(photo.file)}") for photo in photos.values()}
-    names |= {row.id: row.name for row in rows}
+    names = {photo.frame: photo.name for photo in (*known, *new)}
     with store.write() as session:
         if new:
             session.execute(insert(Frame), [_frame_row(placed, photos[placed.frame], source) for placed in new])
             session.execute(
                 insert(ImportedPhoto),
-                [{"frame_id": p.frame, "name": names[p.frame], "thumbnail": p.thumbnail} for p in new],
+                [{"frame_id": p.frame, "name": p.name, "thumbnail": p.thumbnail, "colours": p.colours} for p in new],
             )
         for photo in counted:
             if photo.twin:
@@ -122,7 +134,7 @@ def _frame_row(placed: Placement, photo: Photo, source: str) -> dict[str, object
 
 
 def _label(session: Session, photos: dict[str, Photo], author: str, result: Imported) -> None:
-    for ids in _chunks([*photos]):
+    for ids in in_batches(photos):
         earlier = {row.frame_id: row for row in session.scalars(select(Annotation).where(Annotation.frame_id.in_(ids)))}
         for photo in map(photos.__getitem__, ids):
             if photo.truth is None:
@@ -150,7 +162,3 @@ def _relabel(row: Annotation, photo: Photo, truth: Detections, author: str, resu
     result.unchanged += 1
     if not agrees:
         result.report.problem(photo.file, "an annotator labelled it differently; the annotator's labels are kept")
-
-
-def _chunks(ids: Sequence[str]) -> list[Sequence[str]]:
-    return [ids[first : first + _IDS_PER_QUERY] for first in range(0, len(ids), _IDS_PER_QUERY)]

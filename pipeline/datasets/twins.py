@@ -1,148 +1,91 @@
 """Near-duplicate photos: resized, recompressed or mirrored copies, and frames between which nothing moved."""
 
-import io
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, JpegImagePlugin
 
-from pipeline.core.images import MAX_PIXELS, decode_image
-from pipeline.core.splits import Split, split_of
+from pipeline.datasets.glance import SIDE, standardised, thumbnail_pixels
 
-SIDE = 32
 MIN_CORRELATION = 0.95
 LOCAL_CHANGE = (0.4, 1.25)
 """What one spot may always, and may never, differ by, in standard deviations of a thumbnail."""
 MAX_PEAK = 10
 """Between those, by how much it may exceed the typical difference."""
-_CANDIDATES = 16
+LEAF = 512
+TREES = 12
+"""One tree may part two twins. That all of them do is very unlikely."""
+_CANDIDATES = 8
 _BLOCK = 256
-_SPLIT_ORDER: tuple[Split, ...] = ("train", "val", "test")
+
+Indices = NDArray[np.intp]
+Sketches = NDArray[np.float32]
 
 
-@dataclass(frozen=True, slots=True)
-class Glance:
-    """What can be known of an image without decoding it in full."""
+def twin_pairs(thumbnails: Sequence[bytes], start: int) -> Iterator[tuple[int, int]]:
+    """Link each photo from `start` on to earlier twins. Coarse sketches shortlist, and thumbnails decide.
 
-    width: int
-    height: int
-    thumbnail: bytes
-    """`SIDE` x `SIDE` grey pixels. The catalog stores them, so their making must not change."""
-
-
-def glance_at(content: bytes) -> Glance:
-    """The upright size and thumbnail of an image. Raises `UserError` if it is damaged."""
-    # A plain JPEG decodes at an eighth of its size several times faster. All else, faults too, takes the usual way.
-    with suppress(OSError, SyntaxError, ValueError):
-        jpeg = JpegImagePlugin.JpegImageFile(io.BytesIO(content))
-        width, height = jpeg.size
-        if width * height <= MAX_PIXELS and jpeg.getexif().get(ExifTags.Base.Orientation, 1) == 1:
-            draft = jpeg.draft("L", (2 * SIDE, 2 * SIDE))
-            return Glance(width, height, _thumbnail(jpeg, draft[1] if draft else None))
-    image = Image.fromarray(decode_image(content))
-    return Glance(image.width, image.height, _thumbnail(image, None))
-
-
-@dataclass(slots=True)
-class Placement:
-    """A photo's group and split. `place` fills in what is None."""
-
-    frame: str
-    thumbnail: bytes
-    split: Split | None = None
-    group: str | None = None
-    twin: str | None = None
-    """A near-duplicate in an earlier split. It keeps this photo out of evaluation."""
-
-
-def place(known: Sequence[Placement], new: Sequence[Placement]) -> None:
-    """Give each new photo its twins' group and, unless its source chose one, their split.
-
-    Where twins end up in several splits, all but those of the earliest get a `twin`, known photos included.
+    Only photos in one leaf of a random tree are compared, so the time hardly grows faster than their number.
     """
-    photos = [*known, *new]
-    for members in _families(photos, len(known)):
-        placed = [photo for photo in members if photo.split]
-        first = min(placed, key=lambda photo: _SPLIT_ORDER.index(photo.split or "train"), default=members[0])
-        names = (photo.group for photo in (first, *members) if photo.group)
-        group = next(names, f"photo/{min(photo.frame for photo in members)[:16]}")
-        split = first.split or split_of(group)
-        for photo in members:
-            photo.group, photo.split = photo.group or group, photo.split or split
-            if photo.split != split:
-                photo.twin = photo.twin or first.frame
-
-
-def _families(photos: Sequence[Placement], start: int) -> list[list[Placement]]:
-    """The sets that twins, shared groups and earlier findings link, however indirectly."""
-    parents = list(range(len(photos)))
-
-    def root(index: int) -> int:
-        while parents[index] != index:
-            parents[index] = parents[parents[index]]
-            index = parents[index]
-        return index
-
-    position = {photo.frame: index for index, photo in enumerate(photos)}
-    leader: dict[str, int] = {}
-    links = [(index, leader.setdefault(photo.group, index)) for index, photo in enumerate(photos) if photo.group]
-    links += [(index, position[photo.twin]) for index, photo in enumerate(photos) if photo.twin in position]
-    for one, other in (*links, *_twin_pairs([photo.thumbnail for photo in photos], start)):
-        parents[root(one)] = root(other)
-    families = defaultdict(list)
-    for index, photo in enumerate(photos):
-        families[root(index)].append(photo)
-    return list(families.values())
-
-
-def _twin_pairs(thumbnails: Sequence[bytes], start: int) -> Iterator[tuple[int, int]]:
-    """Link each photo from `start` on to earlier ones. Coarse sketches shortlist, and thumbnails decide."""
-    if start >= len(thumbnails):
+    count = len(thumbnails)
+    if start >= count:
         return
-    blocks = range(0, len(thumbnails), _BLOCK)
-    sketches = np.concatenate([_sketches(thumbnails[first : first + _BLOCK]) for first in blocks])
-    plain, mirrored = sketches.reshape(-1, 64), sketches[:, :, ::-1].reshape(-1, 64)
-    for first in range(start, len(thumbnails), _BLOCK):
-        end = first + _BLOCK
-        likeness = np.maximum(plain[first:end] @ plain[:end].T, mirrored[first:end] @ plain[:end].T)
-        for index, row in enumerate(likeness, first):
-            near = np.flatnonzero(row[:index] >= MIN_CORRELATION)
-            if len(near) > _CANDIDATES:  # a fixed camera's frames are all alike from afar
-                near = near[np.argpartition(row[near], -_CANDIDATES)[-_CANDIDATES:]]
-            if len(near):
-                same = _are_twins(thumbnails[index], [thumbnails[other] for other in near.tolist()])
-                yield from ((index, int(other)) for other in near[same])
+    sketches = np.concatenate([_sketches(thumbnails[first : first + _BLOCK]) for first in range(0, count, _BLOCK)])
+    shortlist = np.empty(0, np.intp)
+    for leaves in _trees(sketches):
+        found = [_alike(sketches, leaf, start) for leaf in leaves]
+        shortlist = np.union1d(shortlist, np.concatenate([later * count + earlier for later, earlier in found]))
+    for first in range(0, len(shortlist), _BLOCK):
+        later, earlier = np.divmod(shortlist[first : first + _BLOCK], count)
+        same = _are_twins([thumbnails[index] for index in later], [thumbnails[index] for index in earlier])
+        yield from zip(later[same].tolist(), earlier[same].tolist(), strict=True)
 
 
-def _are_twins(thumbnail: bytes, others: Sequence[bytes]) -> NDArray[np.bool_]:
-    one = _standardised(_pixels([thumbnail]))
-    views = np.stack([one, one[:, :, ::-1]])
-    theirs = _standardised(_pixels(others))
-    alike = (views * theirs).mean(axis=(2, 3)) >= MIN_CORRELATION
+def _trees(sketches: Sketches) -> Iterator[Iterator[Indices]]:
+    left, right = sketches[:, :, :4], sketches[:, :, :3:-1]
+    points = np.concatenate([left + right, np.abs(left - right)], axis=2).reshape(-1, 64)  # alike for a mirror image
+    random = np.random.default_rng(0)
+
+    def leaves(members: Indices) -> Iterator[Indices]:
+        if len(members) <= LEAF:
+            yield np.sort(members)
+            return
+        # Halving along the line between two members adapts to a crowd of similar photos, such as one camera's.
+        one, other = points[random.choice(members, 2, replace=False)]
+        ordered = members[np.argsort(points[members] @ (one - other), kind="stable")]
+        for half in np.array_split(ordered, 2):
+            yield from leaves(half)
+
+    for _ in range(TREES if len(points) > LEAF else 1):
+        yield leaves(np.arange(len(points)))
+
+
+def _alike(sketches: Sketches, leaf: Indices, start: int) -> tuple[Indices, Indices]:
+    """Pairs of a new photo and one of the earlier ones whose sketches are most like its own."""
+    new = leaf[leaf >= start]
+    theirs = sketches[leaf].reshape(-1, 64).T
+    likeness = np.maximum(sketches[new].reshape(-1, 64) @ theirs, sketches[new, :, ::-1].reshape(-1, 64) @ theirs)
+    near = (likeness >= MIN_CORRELATION) & (leaf < new[:, None])
+    crowded = np.flatnonzero(near.sum(axis=1) > _CANDIDATES)  # a fixed camera's frames are all alike from afar
+    if len(crowded):
+        best = np.argpartition(np.where(near[crowded], likeness[crowded], 0), -_CANDIDATES)[:, -_CANDIDATES:]
+        near[crowded] = False
+        near[crowded[:, None], best] = True
+    rows, columns = np.nonzero(near)
+    return new[rows], leaf[columns]
+
+
+def _are_twins(ones: Sequence[bytes], others: Sequence[bytes]) -> NDArray[np.bool_]:
+    ours, theirs = standardised(thumbnail_pixels(ones)), standardised(thumbnail_pixels(others))
+    change = np.abs(np.stack([ours, ours[:, :, ::-1]]) - theirs)
+    mean_square = np.square(change).mean(axis=(2, 3))
+    alike = 1 - mean_square / 2 >= MIN_CORRELATION
     # Resampling changes a photo evenly. A worker who moves before a fixed camera changes one spot.
-    change = np.abs(views - theirs)
-    allowed = (MAX_PEAK * np.sqrt(np.square(change).mean(axis=(2, 3)))).clip(*LOCAL_CHANGE)
+    allowed = (MAX_PEAK * np.sqrt(mean_square)).clip(*LOCAL_CHANGE)
     return np.asarray((alike & (change.max(axis=(2, 3)) <= allowed)).any(axis=0))
 
 
-def _sketches(thumbnails: Sequence[bytes]) -> NDArray[np.float32]:
+def _sketches(thumbnails: Sequence[bytes]) -> Sketches:
     """(N, 8, 8), scaled so that a dot product is a correlation."""
-    cells = _pixels(thumbnails).reshape(-1, 8, SIDE // 8, 8, SIDE // 8).mean(axis=(2, 4))
-    return _standardised(cells) / np.float32(8)
-
-
-def _pixels(thumbnails: Sequence[bytes]) -> NDArray[np.float32]:
-    return np.frombuffer(b"".join(thumbnails), np.uint8).reshape(-1, SIDE, SIDE).astype(np.float32)
-
-
-def _standardised(images: NDArray[np.float32]) -> NDArray[np.float32]:
-    centred = images - images.mean(axis=(1, 2), keepdims=True)
-    return np.asarray(centred / (centred.std(axis=(1, 2), keepdims=True) + 1e-6), np.float32)
-
-
-def _thumbnail(image: Image.Image, box: tuple[float, float, float, float] | None) -> bytes:
-    return image.convert("L").resize((SIDE, SIDE), Image.Resampling.BILINEAR, box).tobytes()
+    cells = thumbnail_pixels(thumbnails).reshape(-1, 8, SIDE // 8, 8, SIDE // 8).mean(axis=(2, 4))
+    return standardised(cells) / np.float32(8)

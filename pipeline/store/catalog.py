@@ -1,5 +1,7 @@
 """Opening the catalog database."""
 
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +51,13 @@ def upgrade(connection: Connection) -> None:
 def insert(session: Session, table: type[Base]) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that offers `on_conflict_do_nothing` and `on_conflict_do_update` on either database."""
     return sqlite.insert(table) if session.get_bind().dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def in_batches(ids: Iterable[str]) -> Iterator[list[str]]:
+    """Ids in lists that are short enough for an `IN` clause."""
+    remaining = iter(ids)
+    while batch := list(islice(remaining, 5000)):
+        yield batch
 
 
 def _revision(connection: Connection) -> str:

@@ -7,9 +7,10 @@ from sqlalchemy import select
 from pipeline.core.errors import UserError
 from pipeline.core.images import decode_image
 from pipeline.core.settings.params import Params
-from pipeline.datasets import importing
+from pipeline.datasets import importing, twins
 from pipeline.datasets.exporting import export_frames
 from pipeline.datasets.formats.read import read_samples
+from pipeline.datasets.glance import glance_at
 from pipeline.datasets.importing import import_photos
 from pipeline.datasets.versions import labelled_records
 from pipeline.store.tables.frames import Annotation, Frame
@@ -128,3 +129,27 @@ def test_a_camera_frame_gets_labels_and_keeps_its_split(store, tmp_path):
     assert import_photos(store, yolo_folder(tmp_path / "set", {"train/a": 1})).images == 1
     (record,) = labelled_records(store, with_twins=False)
     assert (record["split"], record["group"], record["boxes"]) == ("test", "north/gate/hour", [("head", *BOX)])
+
+
+def panned(step):
+    """A frame of a camera that turns across one wide scene."""
+    return photo(7, (600, 300)).crop((step * 12, 60, step * 12 + 400, 260))
+
+
+def test_frames_of_a_moving_camera_stay_together_and_out_of_evaluation(store, tmp_path):
+    video = {f"clip{step}": panned(step) for step in range(12)}
+    samples, _ = read_samples(yolo_folder(tmp_path / "whole", {**video, "clip12": 2}), Params())
+    assert len({sample.group for sample in samples}) == 2
+
+    import_photos(store, yolo_folder(tmp_path / "set", {f"train/clip{step}": panned(step) for step in range(0, 12, 2)}))
+    late = import_photos(store, yolo_folder(tmp_path / "set", {"test/clip5": panned(5), "test/clip99": 2}))
+    (problem,) = late.report.problems
+    assert problem.startswith("set/images/test/clip5.jpg") and "left out of evaluation" in problem
+
+
+def test_twins_are_found_in_a_set_that_is_not_searched_pair_by_pair(monkeypatch):
+    monkeypatch.setattr(twins, "LEAF", 32)
+    originals = [photo(seed, (64, 48)) for seed in range(400)]
+    copies = [encoded(ImageOps.mirror(image).resize((50, 40)), quality=30) for image in originals[:100]]
+    thumbnails = [glance_at(content).thumbnail for content in (*map(encoded, originals), *copies)]
+    assert sorted(twins.twin_pairs(thumbnails, 400)) == [(400 + index, index) for index in range(100)]

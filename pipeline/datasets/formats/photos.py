@@ -20,7 +20,8 @@ from pipeline.core.progress import Progress
 from pipeline.core.settings.params import Params
 from pipeline.core.splits import Split
 from pipeline.datasets.formats.source import Entry, Report, read_file
-from pipeline.datasets.twins import Glance, glance_at
+from pipeline.datasets.glance import Glance, glance_at
+from pipeline.datasets.placement import Placement
 
 _BATCH = 32
 _SIZE_SLACK = 2
@@ -41,15 +42,19 @@ class Photo:
     split: Split | None
     """The source's own."""
 
+    def placement(self, report: Report) -> Placement:
+        """The photo as `place` takes it."""
+        return Placement(self.frame, report.name(self.file), self.glance.thumbnail, self.glance.colours, self.split)
+
 
 def check_photos(
     entries: Sequence[Entry],
     params: Params,
     report: Report,
-    keep: Callable[[bytes], str] = hash_bytes,
+    keep: Callable[[bytes, Glance], str] = lambda content, glance: hash_bytes(content),
     progress: Progress | None = None,
 ) -> list[Photo]:
-    """One photo for each distinct image. `keep` is given each usable image's bytes and returns its frame id."""
+    """One photo for each distinct image. `keep` is given each usable image and returns its frame id."""
     # A source without a single class name is a set of confirmed empty scenes.
     class_map = cache(lambda names: ClassMap(names or params.classes, params.classes, params.aliases))
 
@@ -64,7 +69,7 @@ def check_photos(
                     truth = _repaired(_renamed(drawn, entry.crowds, classes, part.ignored), glance, part.repaired)
                     if not classes.covers:
                         continue
-                found.append(Photo(keep(content), entry.image, glance, truth, classes.covers, entry.split))
+                found.append(Photo(keep(content, glance), entry.image, glance, truth, classes.covers, entry.split))
         return found, part
 
     photos: dict[str, Photo] = {}

@@ -19,7 +19,7 @@ from pipeline.datasets.formats.photos import check_photos
 from pipeline.datasets.formats.source import Entry, NothingUsableError, Report, read_file, read_lines
 from pipeline.datasets.formats.voc import read_voc
 from pipeline.datasets.formats.yolo import read_yolo
-from pipeline.datasets.twins import Placement, place
+from pipeline.datasets.placement import place
 
 
 def read_samples(path: Path, params: Params, progress: Progress | None = None) -> tuple[list[Sample], Report]:
@@ -31,7 +31,7 @@ def read_samples(path: Path, params: Params, progress: Progress | None = None) -
     labelled = [entry for entry in entries if entry.boxes]
     report.unlabelled = len(entries) - len(labelled)
     photos = {photo.frame: photo for photo in check_photos(labelled, params, report, progress=progress)}
-    placements = [Placement(photo.frame, photo.glance.thumbnail, photo.split) for photo in photos.values()]
+    placements = [photo.placement(report) for photo in photos.values()]
     place([], placements)
     samples = []
     for photo, placed in zip(photos.values(), placements, strict=True):

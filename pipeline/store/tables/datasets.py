@@ -18,6 +18,7 @@ class ImportedPhoto(Base):
     name: Mapped[str]
     """The source's name and the file's path in it."""
     thumbnail: Mapped[bytes]
+    colours: Mapped[bytes | None]
     twin: Mapped[str | None]
     """A near-duplicate frame in an earlier split. A photo that has one is left out of dataset versions."""
 

@@ -179,6 +179,8 @@ def upgrade() -> None:
     )
     op.add_column("camera_states", sa.Column("health", sa.LargeBinary(), nullable=True))
     op.add_column("camera_states", sa.Column("notes", sa.JSON(), nullable=True))
+    op.add_column("dataset_versions", sa.Column("plants", sa.JSON(), nullable=True))
+    op.add_column("dataset_versions", sa.Column("erased", sa.Integer(), server_default="0", nullable=False))
     op.add_column("dataset_versions", sa.Column("parts", sa.JSON(), nullable=True))
     op.add_column("frames", sa.Column("standing", sa.String(), nullable=True))
     op.create_index(op.f("ix_frames_standing"), "frames", ["standing"], unique=False)

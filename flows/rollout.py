@@ -10,7 +10,7 @@ from pipeline.services.addresses import endpoint
 
 @job()
 def rollout() -> dict[str, Any]:
-    """Sign each fleet's champion anew, report which devices run it, and mirror that in MLflow."""
+    """Sign each fleet's release anew, take any step of a rollout that is due, and mirror the champions in MLflow."""
     store = open_store()
     published = step(lambda: roll_out(store), name="publish")()
     endpoint(store.workspace, "mlflow")

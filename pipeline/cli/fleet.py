@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from pipeline.cli.output import JsonFlag, note, print_json, print_table
-from pipeline.cli.release import ByOption, FleetOption, ReasonOption, choose_fleet, open_store
+from pipeline.cli.release_options import ByOption, FleetOption, ReasonOption, choose_fleet, open_store
 
-app = typer.Typer(help="Enrol edge devices, see what they run, and revoke them.")
+app = typer.Typer(help="Enrol edge devices, give them cameras, see what they run, and revoke them.")
 
 NameArgument = Annotated[str, typer.Argument(help="The device's name: letters, digits, `-` and `_`.")]
 
@@ -40,7 +40,34 @@ def enroll(
         return
     typer.echo(token)
     note(f"This token works once, within {TOKEN_LIFETIME.days} days, on a device that can reach {hub}. There, run:")
-    note("  HELMETLOOP_TOKEN=<token> helmetloop edge run --state DIR --source rtsp://CAMERA")
+    note("  HELMETLOOP_TOKEN=<token> helmetloop edge run --state DIR")
+    note(f"Give it cameras with `helmetloop fleet assign {name} CAMERA...`.")
+
+
+@app.command()
+def assign(
+    name: NameArgument,
+    cameras: Annotated[list[str], typer.Argument(help="Names from `helmetloop cameras list`.")],
+    remove: Annotated[bool, typer.Option("--remove", help="Take these cameras away from it.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Have a device watch some cameras, from its next poll. A camera has one device.
+
+    \b
+    Example:
+      helmetloop fleet assign gate-1 north-door north-yard
+    """
+    from pipeline.app import assignments
+
+    done = assignments.assign(open_store(), name, cameras, remove)
+    if as_json:
+        print_json(done)
+        return
+    typer.echo(f"{done['device']} watches {', '.join(done['cameras']) or 'no camera'}.")
+    for camera, device in done["moved"].items():
+        typer.echo(f"{device} no longer watches {camera}.")
+    for line in done["notes"]:
+        note(line)
 
 
 @app.command()
@@ -51,9 +78,12 @@ def status(as_json: JsonFlag = False) -> None:
     Example:
       helmetloop fleet status
     """
+    from pipeline.app.assignments import assignments
     from pipeline.release.devices import device_states
 
-    devices = device_states(open_store())
+    store = open_store()
+    cameras = assignments(store)
+    devices = [device | {"cameras": cameras.get(device["name"], [])} for device in device_states(store)]
     if as_json:
         print_json(devices)
         return
@@ -61,12 +91,13 @@ def status(as_json: JsonFlag = False) -> None:
         typer.echo("No devices yet. Add one with `helmetloop fleet enroll NAME`.")
         return
     print_table(
-        ["Device", "Fleet", "State", "Running", "Frames", "Detections", "Last report"],
+        ["Device", "Fleet", "State", "Rollout", "Running", "Cameras", "Frames", "Detections", "Alarms", "Last report"],
         (
             [
-                *(device[key] for key in ("name", "fleet", "state")),
+                *(device[key] for key in ("name", "fleet", "state", "part")),
                 (device["running"] or "")[:12],
-                *(device[key] for key in ("frames", "detections", "reported_at")),
+                len(device["cameras"]),
+                *(device[key] for key in ("frames", "detections", "alarms", "reported_at")),
             ]
             for device in devices
         ),

@@ -1,23 +1,17 @@
 """The release manager's commands."""
 
 import getpass
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from pipeline.cli import release_keys, release_stages
 from pipeline.cli.output import JsonFlag, print_json, print_table
-from pipeline.core.errors import UserError
+from pipeline.cli.release_options import ByOption, FleetOption, ModelArgument, ReasonOption, choose_fleet, open_store
 
-if TYPE_CHECKING:
-    from pipeline.store.store import Store
-
-app = typer.Typer(help="Review candidates, approve them for a fleet, and roll back.")
-
-ModelArgument = Annotated[str, typer.Argument(help="An MLflow version, or the start of a model's id.")]
-FleetOption = Annotated[str | None, typer.Option(help="Needed when site.yaml has several fleets.")]
-ByOption = Annotated[str | None, typer.Option(help="Who decides, for the audit log; by default your login.")]
-ReasonOption = Annotated[str, typer.Option(help="Why, for the audit log.")]
+app = typer.Typer(help="Review candidates, approve them for a fleet, steer the rollout, and roll back.")
+app.add_typer(release_stages.app)
+app.add_typer(release_keys.app)
 
 FIGURES = {
     "ap50": "AP50",
@@ -25,22 +19,6 @@ FIGURES = {
     "false_alarms_per_frame": "False alarms per frame",
     "latency_ms": "Latency, ms",
 }
-
-
-def open_store() -> "Store":
-    """The store of the workspace that holds the current folder."""
-    from pipeline.core.workspace import Workspace
-    from pipeline.store.store import Store
-
-    return Store(Workspace.find())
-
-
-def choose_fleet(store: "Store", fleet: str | None) -> str:
-    """The fleet that was named, or the only one."""
-    fleets = store.workspace.site.fleets
-    if fleet is None and len(fleets) > 1:
-        raise UserError(f"Say which fleet with --fleet: {', '.join(fleets)}.")
-    return fleet or fleets[0]
 
 
 @app.command("list")
@@ -112,7 +90,7 @@ def approve(
     by: ByOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Make a model a fleet's champion and publish it. Devices take it at their next poll.
+    """Start a model's rollout to a fleet: in shadow, on a canary, then in waves.
 
     \b
     Example:
@@ -125,9 +103,8 @@ def approve(
     if as_json:
         print_json(done)
     else:
-        typer.echo(
-            f"Published {done['model'][:12]} to fleet {done['fleet']}. Follow it with `helmetloop fleet status`."
-        )
+        typer.echo(f"Approved {done['model'][:12]}. Follow it with `helmetloop release status`.")
+        release_stages.print_rollout(done["rollout"])
 
 
 @app.command()
@@ -138,7 +115,7 @@ def reject(
     by: ByOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Turn a candidate down for a fleet.
+    """Turn a candidate down for a fleet, and end its rollout there.
 
     \b
     Example:
@@ -156,7 +133,7 @@ def reject(
 
 @app.command()
 def rollback(
-    model: Annotated[str | None, typer.Argument(help="The champion to remove; by default the last approved.")] = None,
+    model: Annotated[str | None, typer.Argument(help="The model to remove; by default the last approved.")] = None,
     fleet: Annotated[str | None, typer.Option(help="By default, every fleet that runs the model.")] = None,
     reason: ReasonOption = "",
     by: ByOption = None,
@@ -168,9 +145,9 @@ def rollback(
     Example:
       helmetloop release rollback
     """
-    from pipeline.release import decisions
+    from pipeline.release.rollback import rollback as roll_back
 
-    done = decisions.rollback(open_store(), by or getpass.getuser(), reason, fleet, model)
+    done = roll_back(open_store(), by or getpass.getuser(), reason, fleet, model)
     if as_json:
         print_json(done)
         return
@@ -193,27 +170,6 @@ def log(as_json: JsonFlag = False) -> None:
     from pipeline.release.audit import audit_log
 
     (print_json if as_json else _print_decisions)(audit_log(open_store()))
-
-
-@app.command()
-def rotate_keys(
-    root_key: Annotated[Path | None, typer.Option(help="root-key.pem, if it was moved out of the workspace.")] = None,
-    by: ByOption = None,
-    as_json: JsonFlag = False,
-) -> None:
-    """Replace the online signing keys and renew the root. Devices need no change.
-
-    \b
-    Example:
-      helmetloop release rotate-keys --root-key /media/safe/root-key.pem
-    """
-    from pipeline.release import signing
-
-    done = signing.rotate_keys(open_store(), by or getpass.getuser(), root_key)
-    if as_json:
-        print_json(done)
-    else:
-        typer.echo(f"Signed root version {done['root_version']}, valid until {done['root_expires'][:10]}.")
 
 
 def _print_verdict(verdict: dict[str, Any]) -> None:

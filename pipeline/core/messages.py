@@ -75,7 +75,7 @@ class Welcome(Message):
 class Offer(Message):
     """What is signed with a fleet's champion or candidate."""
 
-    files: list[str] = Field(default_factory=list)
+    files: list[Annotated[str, Field(pattern=r"^\w+\.\w+$")]] = Field(default_factory=list)
     runtime: RuntimeName = DEFAULT_RUNTIME
     barred: list[Digest] = Field(default_factory=list)
     stage: str = ""

@@ -8,6 +8,7 @@ from tuf.api.exceptions import ExpiredMetadataError, RepositoryError
 
 from pipeline.core.messages import Token
 from pipeline.edge.client import HubClient, RefusedError, enrol
+from pipeline.edge.probation import Probation
 from pipeline.edge.runtime import Runtime
 from pipeline.edge.serving import Serving
 from pipeline.edge.state import DeviceFolder
@@ -24,6 +25,7 @@ class Link:
     ) -> None:
         self._folder, self._runtime, self._token, self._poll_seconds = folder, runtime, token, poll_seconds
         self._serving = Serving(folder, runtime, threads, poll_seconds)
+        self._probation = Probation(folder)
         self._updates: Updates | None = None
 
     @property
@@ -32,7 +34,9 @@ class Link:
         return self._updates.client if self._updates else None
 
     def jobs(self) -> list[Callable[[], None]]:
-        """The bodies of its threads, which return when the runtime stops."""
+        """The bodies of its threads, which return when the runtime stops. Call it once, at the agent's start."""
+        with self.attempt("Probation"):
+            self._probation.count_start()
         return [self._keep_following, self._keep_updating, self._keep_reporting, self._keep_comparing]
 
     def update(self) -> None:
@@ -74,9 +78,12 @@ class Link:
             self._runtime.set_problem(topic, None)
 
     def _keep_following(self) -> None:
-        while not self._runtime.stopping.is_set():
+        stopping = False
+        while not stopping:
             self.follow()
-            self._runtime.stopping.wait(min(TICK_SECONDS, self._poll_seconds))
+            stopping = self._runtime.stopping.wait(min(TICK_SECONDS, self._poll_seconds))
+            with self.attempt("Probation"):
+                self._probation.review(stopping=stopping)
 
     def _keep_updating(self) -> None:
         while not self._runtime.stopping.is_set():

@@ -39,6 +39,8 @@ class State(BaseModel):
     trial: Trial | None = Field(None, description="A candidate that runs beside `current`, or in its place.")
     runtime: RuntimeName = DEFAULT_RUNTIME
     failed: dict[Digest, str] = Field(default_factory=dict, description="Models that it left by itself, and why.")
+    on_probation: Digest | None = None
+    deaths: int = Field(0, description="How often in a row the agent died with that candidate on probation.")
     pinned: bool = False
 
     @property

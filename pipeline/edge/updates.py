@@ -92,6 +92,9 @@ class Updates:
         trial = Trial(stage=candidate.offer.stage, candidate=candidate.model, serving=candidate.offer.serving)
         state = self.folder.read()
         if candidate.model not in loaded:
+            if candidate.model not in (state.on_probation, *state.failed, *self.unusable):
+                with self.folder.change() as state:
+                    state.on_probation, state.deaths = candidate.model, 0
             self._prepare(candidate, state.runtime, refuse_failed=True)
         if trial != state.trial:
             with self.folder.change() as state:

@@ -10,8 +10,6 @@ from pipeline.store.store import Store
 from pipeline.store.tables.models import Fleet
 from pipeline.store.tables.release import Decision, Judgement
 
-CHAMPION_CHANGES = ("approve", "rollback")
-
 
 def audit_log(store: Store) -> list[dict[str, Any]]:
     """Every decision, oldest first."""
@@ -31,9 +29,9 @@ def rejections(session: Session) -> set[tuple[str | None, str | None]]:
     return {(model, fleet) for model, fleet in rows}
 
 
-def champions_changed_at(session: Session) -> dict[str | None, datetime]:
-    """When each fleet last changed its champion, if ever."""
-    query = select(Decision.fleet, func.max(Decision.at)).where(Decision.action.in_(CHAMPION_CHANGES))
+def rolled_back_at(session: Session) -> dict[str | None, datetime]:
+    """When each fleet was last rolled back, if ever."""
+    query = select(Decision.fleet, func.max(Decision.at)).where(Decision.action == "rollback")
     return dict(session.execute(query.group_by(Decision.fleet)).all())
 
 
@@ -44,9 +42,11 @@ def best_earlier_champion(session: Session, fleet: str) -> str | None:
     """
     query = select(Judgement).join(Decision, Decision.verdict == Judgement.id).where(Decision.fleet == fleet)
     gains: dict[str, float] = {}
+    former = set()  # an approved model is no champion until its rollout is done
     for verdict in session.scalars(query.order_by(Decision.id)):
         before, after = (verdict.evidence[side]["head_recall"] or 0.0 for side in ("before", "after"))
         gains[verdict.candidate] = gains.setdefault(verdict.incumbent, 0.0) + after - before
+        former.add(verdict.incumbent)
     today, barred = gains.get(session.get_one(Fleet, fleet).champion, 0.0), barred_models(session)
-    better = [model for model, gain in gains.items() if gain > today and model not in barred]
+    better = [model for model, gain in gains.items() if gain > today and model in former - barred]
     return max(better, key=gains.__getitem__, default=None)

@@ -11,6 +11,7 @@ from pipeline.core.files import write_atomically
 from pipeline.evaluation.verdict import REPORT_FILE, Verdict
 from pipeline.inference.bundle import Manifest
 from pipeline.release.audit import audit_log, barred_models, rejections
+from pipeline.release.stages import open_rollouts
 from pipeline.store.catalog import insert
 from pipeline.store.store import Store
 from pipeline.store.tables.base import now
@@ -72,16 +73,20 @@ def deciding_verdicts(session: Session) -> dict[tuple[str, str], Judgement]:
 def list_releases(store: Store) -> list[dict[str, Any]]:
     """A row for each model in each fleet that judged or runs it, newest first.
 
-    `status` is champion, barred, rejected, outdated (judged against an earlier champion), failed or pending.
+    `status` is champion, rolling out, barred, rejected, outdated (judged against an earlier champion), failed or
+    pending.
     """
     with store.read() as session:
         champions = {row.name: row.champion for row in session.scalars(select(Fleet))}
         models = {row.id: row for row in session.scalars(select(Model))}
         verdicts, barred, rejected = deciding_verdicts(session), barred_models(session), rejections(session)
+        rolling = {(row.model, fleet) for fleet, row in open_rollouts(session).items() if row.approved}
 
     def status(model: str, fleet: str) -> str:
         if champions[fleet] == model:
             return "champion"
+        if (model, fleet) in rolling:
+            return "rolling out"
         if model in barred:
             return "barred"
         if (model, fleet) in rejected:

@@ -11,18 +11,19 @@ from pipeline.core.errors import UserError
 from pipeline.core.files import hash_bytes
 from pipeline.core.messages import MIN_POLL_SECONDS, Enrolment, Report, Token, Welcome, check_hub_url
 from pipeline.core.settings.base import Slug
-from pipeline.release.audit import champions_changed_at
+from pipeline.release.audit import rolled_back_at
 from pipeline.release.signing import current_root, publishing, read_metadata
+from pipeline.release.stages import SHADOW, open_rollouts
 from pipeline.store.store import Store
 from pipeline.store.tables.base import now
 from pipeline.store.tables.models import Fleet
-from pipeline.store.tables.release import Decision, Device
+from pipeline.store.tables.release import Decision, Device, Rollout
 
 TOKEN_LIFETIME = timedelta(days=7)
 MISSED_POLLS = 3
 MIN_SILENCE = timedelta(seconds=30)
 
-State = Literal["enrolling", "updated", "lagging", "pinned", "silent", "revoked"]
+State = Literal["enrolling", "updated", "waiting", "lagging", "pinned", "silent", "revoked"]
 
 
 def create_enrolment(store: Store, name: str, fleet: str, hub_url: str, by: str = "helmetloop") -> str:
@@ -73,12 +74,9 @@ def authenticate(store: Store, credential: str) -> Device | None:
 
 def record_report(store: Store, device: Device, report: Report) -> None:
     """Keep a device's latest report."""
-    fields = report.model_dump()
-    # These lines end up on a release manager's terminal.
-    fields["problems"] = ["".join(filter(str.isprintable, problem)) for problem in report.problems]
     with store.write() as session:
         same = Device.credential_hash == device.credential_hash
-        session.execute(update(Device).where(same).values(report=fields, reported_at=now()))
+        session.execute(update(Device).where(same).values(report=report.model_dump(), reported_at=now()))
 
 
 def revoke(store: Store, name: str, by: str, reason: str = "") -> None:
@@ -92,42 +90,67 @@ def revoke(store: Store, name: str, by: str, reason: str = "") -> None:
             session.add(Decision(action="revoke", by=by, reason=reason, fleet=device.fleet, device=name))
 
 
+def last_report(device: Device) -> Report:
+    """What a device said last. One that never reported runs nothing."""
+    return Report.model_validate(device.report or {"running": None, "poll_seconds": MIN_POLL_SECONDS})
+
+
+def is_silent(device: Device, report: Report) -> bool:
+    """Whether its last report is too old to go by."""
+    patience = max(MIN_SILENCE, timedelta(seconds=MISSED_POLLS * report.poll_seconds))
+    return device.reported_at is None or now() - device.reported_at > patience
+
+
 def device_states(store: Store) -> list[dict[str, Any]]:
-    """Each device's `name`, `fleet`, `state`, and from its last report `running`, `frames` and `detections`."""
+    """Each device's `name`, `fleet`, `state` and `part` in a rollout, and from its last report what it runs."""
     with store.read() as session:
-        changes = champions_changed_at(session)
+        rollbacks, rollouts = rolled_back_at(session), open_rollouts(session)
         rows = session.execute(select(Device, Fleet.champion).join(Fleet).order_by(Device.fleet, Device.name))
-        return [_describe(device, champion, changes.get(device.fleet)) for device, champion in rows]
+        return [
+            _describe(device, champion, rollouts.get(device.fleet), rollbacks.get(device.fleet))
+            for device, champion in rows
+        ]
 
 
-def _describe(device: Device, champion: str, changed_at: datetime | None) -> dict[str, Any]:
-    report = Report.model_validate(device.report or {"running": None, "poll_seconds": MIN_POLL_SECONDS})
+def _describe(device: Device, champion: str, rollout: Rollout | None, rolled_back: datetime | None) -> dict[str, Any]:
+    report, part = last_report(device), _part(device, rollout)
+    state = _state(device, report, rollout.model if rollout and part == "serving" else champion, rolled_back)
+    if state == "updated" and rollout and rollout.approved and part != "serving":
+        state = "waiting"
     return {
         "name": device.name,
         "fleet": device.fleet,
-        "state": _state(device, report, champion, changed_at),
+        "state": state,
+        "part": part,
         "running": report.running,
         "frames": report.frames,
         "detections": sum(report.detections.values()),
         "by_class": report.detections,
+        "alarms": report.alarms,
+        "comparison": report.comparison.model_dump() if report.comparison else None,
         "problems": report.problems,
         "reported_at": device.reported_at.isoformat(timespec="seconds") if device.reported_at else None,
     }
 
 
-def _state(device: Device, report: Report, champion: str, changed_at: datetime | None) -> State:
+def _part(device: Device, rollout: Rollout | None) -> str | None:
+    if rollout and device.name in rollout.devices:
+        return "shadow" if rollout.stage == SHADOW else "serving"
+    return "excluded" if rollout and device.name in rollout.excluded else None
+
+
+def _state(device: Device, report: Report, expected: str, rolled_back: datetime | None) -> State:
     if device.revoked_at:
         return "revoked"
     if device.credential_hash is None:
         return "enrolling"
-    patience = max(MIN_SILENCE, timedelta(seconds=MISSED_POLLS * report.poll_seconds))
-    if device.reported_at is None or now() - device.reported_at > patience:
+    if device.reported_at is None or is_silent(device, report):
         return "silent"
     if report.pinned:
         return "pinned"
     # After a rollback, an older report of the restored model says nothing about what the device has loaded since.
-    fresh = changed_at is None or device.reported_at > changed_at
-    return "updated" if fresh and report.running == champion else "lagging"
+    fresh = rolled_back is None or device.reported_at > rolled_back
+    return "updated" if fresh and report.running == expected else "lagging"
 
 
 def _hash(secret: str) -> str:

@@ -18,11 +18,13 @@ def root_key_path(workspace: Workspace) -> Path:
     return workspace.state / "root-key.pem"
 
 
-def create_root_key(workspace: Workspace) -> CryptoSigner:
-    """The root key of a new workspace. One left by an interrupted first use is kept."""
-    path = root_key_path(workspace)
-    if not path.exists():
-        write_atomically(path, CryptoSigner.generate_ed25519().private_bytes, private=True)
+def create_root_key(path: Path) -> CryptoSigner:
+    """Make a root key. One that is there already is kept, so that an interrupted or lost step can be repeated."""
+    try:
+        if not path.exists():
+            write_atomically(path, CryptoSigner.generate_ed25519().private_bytes, private=True)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from None
     return read_root_key(path)
 
 
@@ -31,7 +33,9 @@ def read_root_key(path: Path) -> CryptoSigner:
     try:
         return CryptoSigner(load_pem_private_key(path.read_bytes(), None))
     except (OSError, ValueError, TypeError):
-        raise UserError(f"{path} holds no root key. Give the path of root-key.pem with --root-key.") from None
+        raise UserError(
+            f"{path} holds no root key. Give the present one with --root-key; a new one needs a new file."
+        ) from None
 
 
 def create_online_key(workspace: Workspace, root_key: CryptoSigner, role: str, root_version: int) -> CryptoSigner:

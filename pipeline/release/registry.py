@@ -50,7 +50,7 @@ def register_candidate(
 
 
 def mirror_aliases(store: Store) -> dict[str, str]:
-    """Point `champion-<fleet>` and `candidate`, the newest pending model, at what the catalog says; return them."""
+    """Point `champion-<fleet>` and `candidate`, the newest pending or rolling model, as the catalog says."""
     with _mlflow(store) as client:
         tracking.set_aliases(client, aliases := _aliases(store))
     return aliases
@@ -59,7 +59,8 @@ def mirror_aliases(store: Store) -> dict[str, str]:
 def _aliases(store: Store) -> dict[str, str]:
     aliases: dict[str, str] = {}
     for row in list_releases(store):
-        alias = {"champion": f"champion-{row['fleet']}", "pending": "candidate"}.get(row["status"])
+        undecided = "candidate" if row["status"] in ("pending", "rolling out") else None
+        alias = f"champion-{row['fleet']}" if row["status"] == "champion" else undecided
         if alias and row["mlflow_version"]:
             aliases.setdefault(alias, row["mlflow_version"])
     return aliases

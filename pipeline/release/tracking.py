@@ -16,7 +16,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from pipeline.evaluation.verdict import Verdict
-from pipeline.inference.bundle import BUNDLE_FILES, Bundle
+from pipeline.inference.bundle import Bundle
 from pipeline.release import pyfunc
 
 EXPERIMENT = "helmetloop"
@@ -81,7 +81,7 @@ def _find_run(client: MlflowClient, bundle: Bundle, tags: dict[str, str]) -> Run
 def _upload_model(client: MlflowClient, run_id: str, bundle: Bundle, weights: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         files, model = Path(scratch, "bundle"), Path(scratch, "model")
-        Bundle.save(files, {name: (bundle.folder / name).read_bytes() for name in BUNDLE_FILES})
+        Bundle.save(files, bundle.read_files())
         requirements = [f"helmetloop=={installed_version('helmetloop')}"]
         mlflow.pyfunc.save_model(model, loader_module=pyfunc.__name__, data_path=files, pip_requirements=requirements)
         (model / "data" / pyfunc.HASH_FILE).write_text(bundle.id)

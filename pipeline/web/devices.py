@@ -1,5 +1,6 @@
 """The routes that devices call."""
 
+import threading
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Request, Response
@@ -7,11 +8,12 @@ from fastapi.responses import FileResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from pipeline.core.messages import Enrolment, Report, Welcome
-from pipeline.release import devices, signing
+from pipeline.release import devices, signing, steering
 from pipeline.store.store import Store
 from pipeline.store.tables.release import Device
 
 router = APIRouter()
+_judging = threading.Lock()
 
 
 def _store(request: Request) -> Store:
@@ -56,15 +58,21 @@ def versioned(store: OpenStore, _: Caller, version: Annotated[int, Path(ge=1, lt
 def target(store: OpenStore, device: Caller, digest: str) -> FileResponse:
     """A file that is published for the caller's fleet, whole or from a `Range`."""
     with store.read() as session:
-        if digest not in signing.published_files(session, device.fleet).values():
+        if digest not in signing.published_files(session, device.fleet):
             raise HTTPException(404, "No such file is published for this fleet.")
     return FileResponse(store.artifacts.path(digest), media_type="application/octet-stream")
 
 
 @router.post("/reports", status_code=204)
 def report(store: OpenStore, device: Caller, report: Report) -> None:
-    """Record what the caller runs."""
+    """Record what the caller runs, and act on it if a rollout is under way."""
     devices.record_report(store, device, report)
+    # Judging reads the whole fleet, so reports do not queue for it. One that is passed over counts at the next.
+    if _judging.acquire(blocking=False):
+        try:
+            steering.steer(store)
+        finally:
+            _judging.release()
 
 
 def _metadata(store: Store, role: str, version: int | None) -> Response:

@@ -23,8 +23,8 @@ from pipeline.edge.updates import Updates
 from pipeline.inference import bundle as bundle_module
 from pipeline.inference.bundle import Bundle
 from pipeline.release import keys, signing
-from pipeline.release.decisions import rollback
 from pipeline.release.devices import revoke
+from pipeline.release.rollback import rollback
 from pipeline.release.rollout import roll_out
 
 

@@ -1,3 +1,4 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -9,9 +10,10 @@ from pipeline.core.errors import UserError
 from pipeline.core.workspace import Workspace
 from pipeline.release.audit import audit_log, best_earlier_champion
 from pipeline.release.candidates import attempts, find_model, list_releases
-from pipeline.release.decisions import approve, pending, reject, rollback
+from pipeline.release.decisions import approve, pending, reject
+from pipeline.release.rollback import rollback
 from pipeline.release.rollout import fleet_progress, roll_out
-from pipeline.release.signing import publish, published_files
+from pipeline.release.signing import publish, read_metadata
 from pipeline.store.store import Store
 from pipeline.store.tables.release import Judgement
 from tests.support.releases import Releases
@@ -19,7 +21,8 @@ from tests.support.releases import Releases
 
 def published(store, fleet="default"):
     with store.read() as session:
-        return published_files(session, fleet).get("manifest.json")
+        targets = json.loads(read_metadata(session, "targets"))["signed"]["targets"]
+    return targets[f"{fleet}/champion/manifest.json"]["hashes"]["sha256"]
 
 
 def champion(store, fleet="default"):

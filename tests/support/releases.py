@@ -1,9 +1,12 @@
 """Judged candidates, and the real hub on loopback behind a network that a test can break."""
 
 import socket
+import tempfile
 import threading
 import time
 from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
 
 import httpx
 import pytest
@@ -11,9 +14,12 @@ import uvicorn
 
 from pipeline.core.messages import Token
 from pipeline.evaluation.verdict import Figures, Verdict
+from pipeline.release import stages
 from pipeline.release.candidates import record_verdicts
 from pipeline.release.decisions import approve
 from pipeline.release.devices import create_enrolment
+from pipeline.release.signing import publishing
+from pipeline.store.catalog import open_catalog
 from pipeline.store.store import Store
 from pipeline.web.hub import create_hub
 from tests.support.bundles import colour_bundle
@@ -48,6 +54,14 @@ def judged(bundle, incumbent, reports, outcome="pass", fleet="default", test_set
     return verdict
 
 
+@cache
+def _empty_catalog():
+    """Migrating takes longer than most of these tests."""
+    with tempfile.TemporaryDirectory() as folder:
+        open_catalog(f"sqlite:///{folder}/catalog.db").dispose()
+        return Path(folder, "catalog.db").read_bytes()
+
+
 class Releases:
     """A store with fleets `default` and `north`, whose starter is a colour bundle."""
 
@@ -57,6 +71,8 @@ class Releases:
         self.starter = colour_bundle(folder / "starter")
         self.weights.write_bytes(b"weights")
         (workspace.root / "site.yaml").write_text("fleets: [default, north]")
+        if not (catalog := workspace.state / "catalog.db").exists():
+            catalog.write_bytes(_empty_catalog())
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("pipeline.store.store.STARTER_BUNDLE", self.starter.folder)
             patch.setattr("pipeline.store.store.STARTER_WEIGHTS", self.weights)
@@ -76,10 +92,13 @@ class Releases:
         return bundle.id
 
     def ship(self, fleets=("default",), bundle=None, **more):
-        """Approve a new candidate and return its id."""
+        """Make a new candidate the champion, past all stages, and return its id."""
         model = self.candidate(fleets=fleets, bundle=bundle, **more)
         for fleet in fleets:
             approve(self.store, model, fleet, "ann", "")
+            with publishing(self.store) as session:
+                if rollout := stages.open_rollouts(session).get(fleet):
+                    stages.promote(session, rollout, "A test skipped the stages.")
         return model
 
 

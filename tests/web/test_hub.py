@@ -11,7 +11,7 @@ import pytest
 from pipeline.core.errors import UserError
 from pipeline.core.messages import Token
 from pipeline.release import devices
-from pipeline.release.decisions import rollback
+from pipeline.release.rollback import rollback
 from pipeline.release.rollout import roll_out
 from pipeline.store.tables.base import now
 from tests.support.releases import wait_for

@@ -1,4 +1,4 @@
-"""Verdicts, decisions, signed metadata and devices."""
+"""Verdicts, decisions, rollouts, signed metadata and devices."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -8,7 +8,11 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from pipeline.store.tables.base import Base, now
 
-Action = Literal["approve", "reject", "rollback", "rotate-keys", "enroll", "revoke"]
+Action = Literal[
+    "approve", "reject", "rollback", "shadow", "pause", "resume", "exclude", "advance", "promote", "finish",
+    "rotate-keys", "replace-root-key", "enroll", "revoke",
+]  # fmt: skip
+RolloutStatus = Literal["running", "done", "rolled back", "ended"]
 
 
 class Judgement(Base):
@@ -51,6 +55,29 @@ class Decision(Base):
     """The id of the verdict that an approval rests on."""
     override: Mapped[bool] = mapped_column(default=False)
     at: Mapped[datetime] = mapped_column(default=now)
+
+
+class Rollout(Base):
+    """A candidate on its way through a fleet. The fleet's champion stays until the last wave has passed."""
+
+    __tablename__ = "rollouts"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    fleet: Mapped[str] = mapped_column(ForeignKey("fleets.name"))
+    model: Mapped[str] = mapped_column(ForeignKey("models.id"))
+    verdict: Mapped[str] = mapped_column(ForeignKey("verdicts.id"))
+    approved: Mapped[bool]
+    """Without an approval it ends after the shadow."""
+    status: Mapped[RolloutStatus] = mapped_column(String, default="running")
+    stage: Mapped[int]
+    """0 is the shadow, 1 the canary, and the waves follow."""
+    stage_id: Mapped[str]
+    devices: Mapped[list[str]]
+    """Those that take part in this stage."""
+    excluded: Mapped[list[str]]
+    paused_by: Mapped[str | None]
+    outcome: Mapped[str] = mapped_column(default="")
+    """How it ended, in words."""
 
 
 class SignedMetadata(Base):

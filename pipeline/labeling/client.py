@@ -1,9 +1,11 @@
 """Talking to Label Studio through its SDK."""
 
 import json
+import ssl
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from functools import cache
 from typing import Any, TypeVar
 
 import httpx
@@ -38,7 +40,13 @@ def connect(server: Endpoint) -> LabelStudio:
 
 def http_client(server: Endpoint) -> httpx.Client:
     """A connection to the server that carries no login yet."""
-    return httpx.Client(base_url=server.url, timeout=TIMEOUT_SECONDS, trust_env=not server.is_local)
+    return httpx.Client(base_url=server.url, timeout=TIMEOUT_SECONDS, trust_env=not server.is_local, verify=_trust())
+
+
+@cache
+def _trust() -> ssl.SSLContext:
+    """Loading the certificates takes longer than most requests do."""
+    return httpx.create_ssl_context()
 
 
 def call(client: LabelStudio, method: str, path: str, **request: Any) -> Any:

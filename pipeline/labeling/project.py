@@ -1,13 +1,13 @@
 """The workspace's two projects in Label Studio."""
 
+from datetime import datetime
 from secrets import token_hex
-from typing import Any
 
 from label_studio_sdk import LabelStudio
 from sqlalchemy import delete
 
 from pipeline.core.settings.services import Endpoint
-from pipeline.labeling.client import connect, explained
+from pipeline.labeling.client import Json, call, connect, explained
 from pipeline.labeling.interface import GUIDE, REVIEW_GUIDE, label_config
 from pipeline.store.leases import lease
 from pipeline.store.store import Store
@@ -17,6 +17,13 @@ TITLES = {PROJECT: "Helmets", REVIEW: "Review"}
 GUIDES = {PROJECT: GUIDE, REVIEW: REVIEW_GUIDE}
 PRE_DRAWN = "pre-drawn"
 """A project shows the predictions of one `model_version` only, so every model's boxes go under this one."""
+NEW_PROJECT = {
+    "description": "Frames from the plants' cameras. helmetloop adds the tasks and collects the labels.",
+    "model_version": PRE_DRAWN,
+    "show_collab_predictions": True,
+    "enable_empty_annotation": True,
+    "show_skip_button": True,
+}
 
 
 def open_project(store: Store, server: Endpoint, name: str = PROJECT) -> tuple[LabelStudio, int]:
@@ -26,24 +33,18 @@ def open_project(store: Store, server: Endpoint, name: str = PROJECT) -> tuple[L
     """
     with explained(server), lease(store, f"{PROJECT}-project", wait=True):
         client, known = connect(server), _record_classes(store, name)
-        wanted: dict[str, Any] = {"label_config": label_config(known.classes), "expert_instruction": GUIDES[name]}
-        project: Any = _find(client, known) or client.projects.create(
-            title=known.title,
-            description="Frames from the plants' cameras. helmetloop adds the tasks and collects the labels.",
-            model_version=PRE_DRAWN,
-            show_collab_predictions=True,
-            enable_empty_annotation=True,
-            show_skip_button=True,
-            **wanted,
+        wanted = {"label_config": label_config(known.classes), "expert_instruction": GUIDES[name]}
+        project = _find(client, known) or call(
+            client, "POST", "api/projects/", json={"title": known.title, **NEW_PROJECT, **wanted}
         )
-        if any(getattr(project, setting) != value for setting, value in wanted.items()):
-            client.projects.update(project.id, **wanted)
-        if (project.id, project.created_at) != (known.remote_id, known.remote_created_at):
+        if any(project[setting] != value for setting, value in wanted.items()):
+            call(client, "PATCH", f"api/projects/{project['id']}/", json=wanted)
+        if _identity(project) != (known.remote_id, known.remote_created_at):
             with store.write() as session:
                 session.execute(delete(LabelTask).where(LabelTask.project == name))
                 row = session.get_one(LabelProject, name)
-                row.remote_id, row.remote_created_at, row.synced_to = project.id, project.created_at, None
-        return client, project.id
+                (row.remote_id, row.remote_created_at), row.synced_to = _identity(project), None
+        return client, project["id"]
 
 
 def used_projects(store: Store) -> list[str]:
@@ -62,8 +63,16 @@ def _record_classes(store: Store, name: str) -> LabelProject:
         return row
 
 
-def _find(client: LabelStudio, known: LabelProject) -> Any:
-    fields = "id,title,created_at,label_config,expert_instruction"
-    projects: list[Any] = list(client.projects.list(include=fields, page_size=100))
-    same = [p for p in projects if (p.id, p.created_at) == (known.remote_id, known.remote_created_at)]
-    return next(iter(same or [p for p in projects if p.title == known.title]), None)
+def _find(client: LabelStudio, known: LabelProject) -> Json | None:
+    def search(**condition: object) -> list[Json]:
+        fields = "id,title,created_at,label_config,expert_instruction"
+        return list(call(client, "GET", "api/projects/", params={"include": fields, **condition})["results"])
+
+    for project in search(ids=known.remote_id) if known.remote_id else ():
+        if _identity(project) == (known.remote_id, known.remote_created_at):
+            return project
+    return next((project for project in search(title=known.title) if project["title"] == known.title), None)
+
+
+def _identity(project: Json) -> tuple[int, datetime]:
+    return project["id"], datetime.fromisoformat(project["created_at"])

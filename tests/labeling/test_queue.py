@@ -7,7 +7,7 @@ import pytest
 from pipeline.core.detections import Detections
 from pipeline.core.errors import UserError
 from pipeline.core.workspace import Workspace
-from pipeline.labeling import queue
+from pipeline.labeling import sending
 from pipeline.labeling.project import open_project
 from pipeline.labeling.queue import queue_frames
 from pipeline.labeling.regions import from_regions
@@ -36,7 +36,7 @@ def test_a_task_says_where_and_why_and_only_train_frames_are_pre_drawn(workspace
     assert from_regions(tasks[train]["predictions"][0]["result"], WIDTH, HEIGHT).boxes.tolist() == GUESS.boxes.tolist()
     assert tasks[train]["data"]["captured_at"] == "2026-03-01T04:30:00+00:00"
     assert tasks[train]["data"]["caption"] == "north · gate · 2026-03-01 12:30 CST · unsure of a head"
-    assert queue_state(desk.store) == {"waiting": 2, "labelled": 0, "skipped": 0, "invalid": 0}
+    assert queue_state(desk.store) == {"waiting": 2, "labelled": 0, "skipped": 0, "invalid": 0, "to_review": 0}
 
 
 @pytest.mark.parametrize("route", ["local-files", "upload"])
@@ -51,7 +51,7 @@ def test_images_load_after_a_login_and_not_before(route, store, servers):
 
 
 def test_the_hardest_come_first_with_the_audit_among_them(desk, monkeypatch):
-    monkeypatch.setattr(queue, "BATCH", 16)
+    monkeypatch.setattr(sending, "BATCH", 16)
     hard = [add_frame(desk.store, hardness=0.99 - rank / 1000) for rank in range(20)]
     audit = [add_frame(desk.store, **AUDIT) for _ in range(20)]
     queue_frames(desk.store, desk.server)
@@ -59,20 +59,12 @@ def test_the_hardest_come_first_with_the_audit_among_them(desk, monkeypatch):
     assert [frame for frame in order if frame in hard] == hard
     assert 4 <= len(set(order[:20]) & set(audit)) <= 16
 
-    hardest = add_frame(desk.store, hardness=1.0)
+    drill = add_frame(desk.store, **AUDIT | {"origin": "drill", "predictions": GUESS.to_rows()})
     queue_frames(desk.store, desk.server)
     [view] = desk.call("GET", f"/api/dm/views/?project={desk.project}")
-    assert desk.call("GET", f"/api/tasks/?view={view['id']}")["tasks"][0]["data"]["frame"] == hardest
-
-
-def test_boxes_are_still_pre_drawn_after_the_champion_changes(desk):
-    for model in ("model-1", "model-2"):
-        add_frame(desk.store, scored_by=model)
-        queue_frames(desk.store, desk.server)
-    for model in ("model-1", "model-2"):
-        shown = desk.call("GET", f"/api/projects/{desk.project}/next")
-        assert (shown["data"]["model"], len(shown["predictions"][0]["result"])) == (model, 1)
-        desk.submit(shown["id"], [])
+    assert desk.call("GET", f"/api/tasks/?view={view['id']}")["tasks"][0]["data"]["frame"] == drill
+    shown = desk.next_task()
+    assert (shown["data"]["frame"], shown["predictions"]) == (drill, [])
 
 
 def test_a_stray_prediction_does_not_block_the_queue(desk):
@@ -90,7 +82,7 @@ def test_a_run_that_dies_between_the_import_and_the_catalog_doubles_nothing(desk
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(queue, "record_tasks", die)
+        patch.setattr(sending, "record_tasks", die)
         queue_frames(desk.store, desk.server)
     assert (len(desk.tasks()), queue_state(desk.store)["waiting"]) == (3, 0)
 

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from pipeline.core.detections import Detections
 from pipeline.labeling.outcomes import read_outcome
 from pipeline.labeling.regions import from_regions, to_regions
+from pipeline.store.tables.frames import Frame
 
 shares = st.floats(0, 1)
 
@@ -60,6 +61,7 @@ def test_one_unusable_region_holds_back_the_whole_annotation(region, cause):
         "updated_at": "2026-01-01T00:00:00Z",
         "result": [rectangle(), region],
     }
-    outcome = read_outcome([annotation], 1000, 500, ["head"])
+    task = {"annotations": [annotation], "predictions": []}
+    outcome = read_outcome(task, Frame(width=1000, height=500), ["head"], str, seconds_per_box=0)
     assert (outcome.state, outcome.boxes) == ("invalid", None)
     assert cause in outcome.problem

@@ -39,7 +39,7 @@ def test_a_skip_and_a_draft_give_no_label_and_an_empty_submission_does(desk):
     desk.submit(third, [])
     assert desk.sync() == {"labelled": 1, "skipped": 1}
     assert {frame: label.boxes for frame, label in desk.labels().items()} == {empty: []}
-    assert queue_state(desk.store) == {"waiting": 1, "labelled": 1, "skipped": 1, "invalid": 0}
+    assert queue_state(desk.store) == {"waiting": 1, "labelled": 1, "skipped": 1, "invalid": 0, "to_review": 0}
     assert queue_frames(desk.store, desk.server)["queued"] == 0
 
     desk.submit(first, regions(HEAD_BOX))
@@ -74,7 +74,7 @@ def test_a_deleted_task_keeps_its_label_and_is_not_queued_again(desk):
     assert queue_state(desk.store)["waiting"] == 0
 
 
-def test_of_several_annotations_the_latest_counts_and_a_disagreement_is_flagged(desk):
+def test_of_one_persons_annotations_the_latest_counts_and_a_disagreement_is_flagged(desk):
     [(frame, task)] = desk.queue()
     earlier = desk.submit(task, regions(GUESS))
     desk.submit(task, regions(HEAD_BOX))
@@ -116,18 +116,18 @@ def test_edits_during_a_sync_are_not_lost_and_unchanged_tasks_are_not_read_again
     tasks = [task for _, task in queued]
     annotations = [desk.submit(task, regions(GUESS)) for task in tasks]
     monkeypatch.setattr(sync, "OVERLAP", timedelta(0))
-    monkeypatch.setattr(sync, "READ_BATCH", 2)
+    monkeypatch.setattr(client, "READ_BATCH", 2)
     monkeypatch.setattr(client, "BATCH", 2)
-    read, apply_all = [], sync._apply_all
+    read, apply_all = [], sync.apply_tasks
 
-    def edit_meanwhile(session, batch, logins):
+    def edit_meanwhile(session, name, batch, *rest):
         if not read:  # the first task has been read, and the last has not
             for annotation in (annotations[0], annotations[-1]):
                 desk.call("PATCH", f"/api/annotations/{annotation}/", {"result": regions(HEAD_BOX)})
         read.extend(task["id"] for task in batch)
-        return apply_all(session, batch, logins)
+        return apply_all(session, name, batch, *rest)
 
-    monkeypatch.setattr(sync, "_apply_all", edit_meanwhile)
+    monkeypatch.setattr(sync, "apply_tasks", edit_meanwhile)
     assert desk.sync() == {"labelled": 5}
     assert desk.sync() == {"edited": 1}
     assert desk.sync() == {}
@@ -166,7 +166,7 @@ def test_an_outage_and_a_run_that_dies_halfway_lose_nothing(desk, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(sync, "READ_BATCH", 2)
+        patch.setattr(client, "READ_BATCH", 2)
         patch.setattr(sync, "_changed_tasks", die_after_one_batch)
         desk.sync()
     assert desk.sync() == {"labelled": 1}

@@ -24,11 +24,9 @@ def servers(tmp_path_factory):
         down(workspace)
 
 
-def borrow_servers(workspace, servers):
+def borrow_servers(workspace, servers, names=("prefect", "mlflow", "label-studio")):
     """Point an empty workspace at `servers`, as a team would at existing ones. Returns it with the new settings."""
-    addresses = (
-        f"  {n.replace('-', '_')}: {endpoint(servers, n).url}\n" for n in ("prefect", "mlflow", "label-studio")
-    )
+    addresses = (f"  {n.replace('-', '_')}: {endpoint(servers, n).url}\n" for n in names)
     with (workspace.root / "site.yaml").open("a") as site:
         site.write("services:\n" + "".join(addresses))
     logins = ("PREFECT_API_AUTH_STRING", "MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD")

@@ -1,5 +1,5 @@
-# From a dataset version to a judged candidate. `helmetloop run retrain` writes the three inputs
-# (data, warm-start and incumbents) and runs `dvc repro` on them in a checkout of its own.
+# From a dataset version to a judged candidate. `helmetloop run retrain` writes the inputs (data, warm-start,
+# matcher, runtimes.json and incumbents) and runs `dvc repro` on them in a checkout of its own.
 stages:
   train:
     cmd: helmetloop stage train
@@ -11,7 +11,7 @@ stages:
       - reports/train/curve.csv: {x: step, y: box_loss}
   export:
     cmd: helmetloop stage export
-    deps: [build/trained]
+    deps: [build/trained, matcher]
     params: [phi, preprocessing]
     outs: [build/exported]
   sweep:
@@ -24,9 +24,14 @@ stages:
       - reports/sweep/precision_recall.csv: {x: recall, y: precision, template: scatter}
       - reports/sweep/precision_recall.png
       - reports/sweep/heat_map.png
+  quantise:
+    cmd: helmetloop stage quantise
+    deps: [build/candidate, reports/sweep/metrics.json, data, runtimes.json]
+    params: [classes, budgets, sweep]
+    outs: [build/int8]
   gate:
     cmd: helmetloop stage gate
-    deps: [build/candidate, data, incumbents]
+    deps: [build/candidate, build/int8, data, runtimes.json, incumbents]
     params: [classes, budgets, gate]
     outs: [reports/gate]
     metrics:

@@ -12,7 +12,7 @@ INCUMBENTS = Path("incumbents")
 """A folder per fleet, with the bundles `champion` and perhaps `earlier`, and `plants.json`."""
 
 RUNTIMES = Path("runtimes.json")
-"""Each fleet's part of `runtimes` in `site.yaml`."""
+"""`runtimes` of `site.yaml`."""
 MATCHER = Path("matcher")
 """Holds the cascade's matcher, once one is trained."""
 
@@ -21,7 +21,8 @@ TRAINED = BUILD / "trained"
 EXPORTED = BUILD / "exported"
 CANDIDATE = BUILD / "candidate"
 INT8 = BUILD / "int8"
-"""The INT8 bundle for each runtime in which it pays, under that runtime's name."""
+"""A folder per runtime, with the reports `sweep` and, if INT8 pays there, `bundle`."""
+INT8_TRIALS = INT8 / "trials.json"
 REPORTS = Path("reports")
 
 CHECKPOINTS_VARIABLE = "HELMETLOOP_CHECKPOINTS"

@@ -1,12 +1,22 @@
-"""From a recorded commit to a registered candidate, in a checkout of its own."""
+"""From a recorded commit to registered candidates, in a checkout of its own."""
 
+import json
 import logging
 import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from pipeline.app.layout import CANDIDATE, CHECKPOINTS_VARIABLE, REPORTS, STAGE_PREFIX, TRAINED, WEIGHTS_FILE
+from pipeline.app.layout import (
+    CANDIDATE,
+    CHECKPOINTS_VARIABLE,
+    INT8,
+    INT8_TRIALS,
+    REPORTS,
+    STAGE_PREFIX,
+    TRAINED,
+    WEIGHTS_FILE,
+)
 from pipeline.core.workspace import Workspace
 from pipeline.datasets.programs import dvc, dvc_lines, git
 from pipeline.datasets.repository import checkout, commit_files
@@ -22,9 +32,10 @@ RESULTS = ("dvc.lock", "reports/gate.json")
 
 
 def build_candidate(store: Store, commit: str) -> dict[str, Any]:
-    """Run `dvc repro` at `commit`, tag the result `model-<id>` and register it. The caller holds the retrain lease.
+    """Run `dvc repro` at `commit`, then tag each judged bundle `model-<id>` and register it.
 
-    After a kill, DVC's run cache restores the finished stages, and training resumes from its checkpoint.
+    The caller holds the retrain lease. After a kill, DVC's run cache restores the finished stages,
+    and training resumes from its checkpoint.
     """
     runs = store.workspace.state / "runs"
     shutil.rmtree(runs / "checkouts", ignore_errors=True)  # of killed runs
@@ -38,26 +49,40 @@ def build_candidate(store: Store, commit: str) -> dict[str, Any]:
                 log.info("%s", line.removeprefix(STAGE_PREFIX))
         shutil.rmtree(runs / "checkpoints", ignore_errors=True)
 
-        bundle = Bundle.open(folder / CANDIDATE)
-        result = _publish_results(store.workspace, folder, bundle.id)
         verdicts = [Verdict.read(fleet) for fleet in sorted((folder / REPORTS / "gate").iterdir())]
-        params = Workspace(folder).params.model_dump(mode="json")
-        log.info("Registering model %.12s in MLflow", bundle.id)
-        weights = folder / TRAINED / WEIGHTS_FILE
-        registered = register_candidate(store, bundle, weights, result, params, verdicts, folder / REPORTS)
-    return registered | {
-        "commit": result,
-        "gate": min((verdict.verdict for verdict in verdicts), key=WORST_FIRST.index),
-        "fleets": {v.fleet: v.model_dump(include={"verdict", "reasons", "before", "after"}) for v in verdicts},
+        judged = {verdict.candidate for verdict in verdicts}
+        built = map(Bundle.open, [folder / CANDIDATE, *sorted((folder / INT8).glob("*/bundle"))])
+        bundles = list({bundle.id: bundle for bundle in built if bundle.id in judged}.values())
+        result = _publish_results(store.workspace, folder, bundles)
+        registered = [_register(store, folder, bundle, result, verdicts) for bundle in bundles]
+        trials = json.loads((folder / INT8_TRIALS).read_bytes()) if (folder / INT8_TRIALS).exists() else {}
+    fleets = {
+        verdict.fleet: {"model": verdict.candidate}
+        | verdict.model_dump(include={"verdict", "reasons", "before", "after"})
+        for verdict in verdicts
     }
+    worst = min((verdict.verdict for verdict in verdicts), key=WORST_FIRST.index)
+    return registered[0] | {"commit": result, "gate": worst, "fleets": fleets, "int8": trials}
 
 
-def _publish_results(workspace: Workspace, folder: Path, model: str) -> str:
+def _register(store: Store, folder: Path, bundle: Bundle, commit: str, verdicts: list[Verdict]) -> dict[str, Any]:
+    log.info("Registering model %.12s in MLflow", bundle.id)
+    reports = folder / REPORTS
+    if bundle.manifest.lineage.int8_of:  # it shares the training's reports, and has a sweep of its own
+        reports = shutil.copytree(reports, bundle.folder.parent / "reports")
+        shutil.rmtree(reports / "sweep")
+        shutil.copytree(bundle.folder.parent / "sweep", reports / "sweep")
+    own = [verdict for verdict in verdicts if verdict.candidate == bundle.id]
+    params = Workspace(folder).params.model_dump(mode="json")
+    return register_candidate(store, bundle, folder / TRAINED / WEIGHTS_FILE, commit, params, own, reports)
+
+
+def _publish_results(workspace: Workspace, folder: Path, bundles: list[Bundle]) -> str:
     """Push the outputs and tag their commit in the workspace, whose branch and files stay as they are."""
     dvc(folder, "push")
-    commit_files(folder, RESULTS, f"Train model {model[:12]}")
+    commit_files(folder, RESULTS, f"Train model {bundles[0].id[:12]}")
     commit = git(folder, "rev-parse", "HEAD")
+    tags = [f"+HEAD:refs/tags/model-{bundle.id[:12]}" for bundle in bundles]
     # A model that is judged again gets a second commit. The first must stay reachable, as MLflow names it.
-    tags = [f"HEAD:refs/helmetloop/results/{commit}", f"+HEAD:refs/tags/model-{model[:12]}"]
-    git(workspace.root, "fetch", "--quiet", "--", folder, *tags)
+    git(workspace.root, "fetch", "--quiet", "--", folder, f"HEAD:refs/helmetloop/results/{commit}", *tags)
     return commit

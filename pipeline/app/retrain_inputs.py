@@ -7,15 +7,16 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from pipeline.app.layout import INCUMBENTS, WARM_START, WEIGHTS_FILE
+from pipeline.app.layout import INCUMBENTS, MATCHER, RUNTIMES, WARM_START, WEIGHTS_FILE
 from pipeline.core.errors import UserError
-from pipeline.core.files import write_atomically
+from pipeline.core.files import canonical_json, write_atomically
 from pipeline.core.settings.base import read_yaml
 from pipeline.core.workspace import Workspace
 from pipeline.datasets.programs import git
 from pipeline.datasets.repository import repository_lock, track_and_commit
 from pipeline.datasets.versions import create_version
 from pipeline.inference.bundle import Bundle
+from pipeline.inference.detector import Detector
 from pipeline.release.audit import barred_models, best_earlier_champion
 from pipeline.store.store import Store
 from pipeline.store.tables.frames import Annotation
@@ -42,12 +43,16 @@ def record_inputs(store: Store) -> Inputs:
     """Write the inputs of `dvc.yaml` into the workspace and commit them, so that `dvc repro` works there too."""
     workspace = store.workspace
     _check_params(workspace)
+    for fleet, devices in workspace.site.runtimes.items():  # a missing runtime is found before training, not after
+        Detector(store.bundle(store.champion(fleet)), runtime=devices.runtime)
     with repository_lock(workspace):
         version = create_version(store)
         weights = store.artifacts.get(choose_warm_start(store, version.id))
         write_atomically(workspace.root / WARM_START / WEIGHTS_FILE, weights)
         _write_incumbents(store, workspace.root / INCUMBENTS)
-        commit = track_and_commit(workspace, [WARM_START, INCUMBENTS], "Record the warm start and the incumbents")
+        write_atomically(workspace.root / RUNTIMES, canonical_json(workspace.site.model_dump()["runtimes"]))
+        write_atomically(workspace.root / MATCHER / "README", b"`helmetloop matcher train` writes its model here.\n")
+        commit = track_and_commit(workspace, [WARM_START, INCUMBENTS, RUNTIMES, MATCHER], "Record a retrain's inputs")
     return Inputs(version.id, commit, version.frames)
 
 
@@ -59,13 +64,15 @@ def choose_warm_start(store: Store, dataset: str) -> str:
     """
     newest = select(Model).order_by(Model.dataset.is_(None), Model.created_at.desc())
     with store.read() as session:
+        barred = barred_models(session)
         choices: list[Model] = []
         if earlier := session.scalars(newest.where(Model.dataset == dataset)).first():
             start = store.bundle(earlier.id).manifest.lineage.warm_start
-            choices += session.scalars(newest.where(Model.weights == start))
+            alike = session.scalars(newest.where(Model.weights == start)).all()  # such as a model and its INT8 copy
+            if barred.isdisjoint(model.id for model in alike):
+                choices += alike
         champions = newest.join(Fleet, Fleet.champion == Model.id).where(Fleet.name.in_(store.workspace.site.fleets))
         choices += [*session.scalars(champions), *session.scalars(newest.where(Model.dataset.is_(None)))]
-        barred = barred_models(session)
         return next(model.weights for model in choices if model.id not in barred)
 
 
@@ -78,12 +85,17 @@ def nothing_new(store: Store, inputs: Inputs) -> dict[str, str] | None:
         ).first()
         if last is None:
             return None
-        model, barred = last.candidate, last.candidate in barred_models(session)
-        changed = git(root, "diff", "--name-only", last.commit, inputs.commit).splitlines()
-    needs_no_verdict = barred or all(store.champion(fleet) == model for fleet in store.workspace.site.fleets)
-    if {"params.yaml", "dvc.yaml"} & set(changed) or (f"{INCUMBENTS}.dvc" in changed and not needs_no_verdict):
+        offered = {row.fleet: row.candidate for row in session.scalars(judged.where(Judgement.commit == last.commit))}
+        model, barred = last.candidate, barred_models(session)
+    changed = set(git(root, "diff", "--name-only", last.commit, inputs.commit).splitlines())
+    if changed & {"params.yaml", "dvc.yaml", f"{RUNTIMES}.dvc", f"{MATCHER}.dvc"}:
         return None
-    cause = f"These labels and settings gave model {model[:12]}" + ", which was rolled back" * barred
+    for fleet in store.workspace.site.fleets:
+        candidate = offered.get(fleet, model)
+        needs_verdict = candidate not in barred and candidate != store.champion(fleet)
+        if needs_verdict and (fleet not in offered or f"{INCUMBENTS}.dvc" in changed):
+            return None
+    cause = f"These labels and settings gave model {model[:12]}" + ", which was rolled back" * (model in barred)
     return {"model": model, "skipped": f"{cause}. For another, add labels or change params.yaml, such as train.seed."}
 
 

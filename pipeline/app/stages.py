@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 
 from pipeline.app.layout import (
@@ -11,18 +11,23 @@ from pipeline.app.layout import (
     DATA,
     EXPORTED,
     INCUMBENTS,
+    INT8,
+    INT8_TRIALS,
+    MATCHER,
     REPORTS,
+    RUNTIMES,
     TRAINED,
     WARM_START,
     WEIGHTS_FILE,
 )
+from pipeline.core.progress import Progress
 from pipeline.core.samples import Sample
+from pipeline.core.settings.runtime import FleetRuntime
 from pipeline.core.splits import Split
 from pipeline.core.workspace import Workspace
 from pipeline.datasets.versions import load_samples
-from pipeline.inference.bundle import Bundle, Lineage
+from pipeline.inference.bundle import MATCHER_FILE, Bundle, Lineage
 
-Progress = Callable[[float, float], None]
 LINEAGE = TRAINED / "lineage.json"
 
 
@@ -51,7 +56,9 @@ def export(workspace: Workspace, progress: Progress) -> None:
     from pipeline.training.export import export_bundle
 
     lineage = Lineage.model_validate_json(LINEAGE.read_bytes())
-    export_bundle(TRAINED / WEIGHTS_FILE, workspace.params.preprocessing, lineage, EXPORTED)
+    bundle = export_bundle(TRAINED / WEIGHTS_FILE, workspace.params.preprocessing, lineage, EXPORTED)
+    if (MATCHER / MATCHER_FILE).exists():
+        bundle.with_extra(MATCHER_FILE, (MATCHER / MATCHER_FILE).read_bytes(), EXPORTED)
 
 
 def sweep(workspace: Workspace, progress: Progress) -> None:
@@ -61,28 +68,49 @@ def sweep(workspace: Workspace, progress: Progress) -> None:
     sweep_bundle(Bundle.open(EXPORTED), _samples("val"), workspace.params, CANDIDATE, REPORTS / "sweep", progress)
 
 
+def quantise(workspace: Workspace, progress: Progress) -> None:
+    """Try an INT8 bundle in the runtime of each fleet that asks for one."""
+    trials = {}
+    for runtime in sorted({fleet.runtime for fleet in _runtimes().values() if fleet.int8}):
+        from pipeline.training.int8 import try_int8  # slow to import, and most sites never need it
+
+        candidate, samples = Bundle.open(CANDIDATE), load_samples(DATA)[1]
+        outputs = INT8 / runtime / "bundle", INT8 / runtime / "sweep"
+        trial = try_int8(candidate, REPORTS / "sweep", samples, workspace.params, runtime, *outputs, progress)
+        trials[runtime] = asdict(trial)
+    INT8.mkdir(parents=True, exist_ok=True)
+    INT8_TRIALS.write_text(json.dumps(trials, indent=1) + "\n")
+
+
 def gate(workspace: Workspace, progress: Progress) -> None:
-    """Judge the candidate against each fleet's champion on the test split, unless this is a DVC experiment."""
-    from pipeline.evaluation.stages import gate_bundles
+    """Judge each fleet's candidate against its champion on the test split, unless this is a DVC experiment."""
+    from pipeline.evaluation.stages import Contest, gate_bundles
 
     (REPORTS / "gate").mkdir(parents=True, exist_ok=True)
     # Choosing among experiments by their test scores would wear the test set out.
     fleets = [] if "DVC_EXP_BASELINE_REV" in os.environ else sorted(INCUMBENTS.iterdir())
-    samples, summary = _samples("test"), {}
+    runtimes, contests = _runtimes(), []
     for fleet in fleets:
-        verdict = gate_bundles(
-            Bundle.open(CANDIDATE),
-            Bundle.open(fleet / "champion"),
-            samples,
-            workspace.params,
+        devices = runtimes.get(fleet.name, FleetRuntime())
+        int8 = INT8 / devices.runtime / "bundle"
+        contest = Contest(
             fleet.name,
-            REPORTS / "gate" / fleet.name,
+            candidate=Bundle.open(int8 if devices.int8 and int8.exists() else CANDIDATE),
+            incumbent=Bundle.open(fleet / "champion"),
             earlier=Bundle.open(fleet / "earlier") if (fleet / "earlier").exists() else None,
             plants=json.loads((fleet / "plants.json").read_bytes()),
-            progress=progress,
+            devices=devices,
         )
-        summary[fleet.name] = verdict.model_dump(include={"verdict", "before", "after"})
+        contests.append(contest)
+    samples = _samples("test") if contests else []
+    verdicts = gate_bundles(contests, samples, workspace.params, REPORTS / "gate", progress)
+    summary = {verdict.fleet: verdict.model_dump(include={"verdict", "before", "after"}) for verdict in verdicts}
     (REPORTS / "gate.json").write_text(json.dumps(summary, indent=1) + "\n")
+
+
+def _runtimes() -> dict[str, FleetRuntime]:
+    stated = json.loads(RUNTIMES.read_bytes()) if RUNTIMES.exists() else {}
+    return {fleet: FleetRuntime.model_validate(fields) for fleet, fields in stated.items()}
 
 
 def _samples(split: Split) -> list[Sample]:

@@ -17,7 +17,6 @@ FORMAT = 1
 MODEL_FILE = "model.onnx"
 MANIFEST_FILE = "manifest.json"
 MATCHER_FILE: Final = "matcher.onnx"
-BUNDLE_FILES = (MODEL_FILE, MANIFEST_FILE)
 
 NmsKind = Literal["plain", "diou"]
 Extra = Literal["matcher.onnx"]
@@ -56,6 +55,7 @@ class SelfTest(Settings):
 
     boxes: list[list[float]]
     scores: list[list[float]]
+    slack: float = Field(1, ge=1, description="Widens the tolerance, for a network that rounds to integers.")
 
 
 class Manifest(Settings):

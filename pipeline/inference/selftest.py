@@ -20,10 +20,9 @@ def run_self_test(network: Network) -> SelfTest:
 
 def passes_self_test(network: Network, expected: SelfTest) -> bool:
     """Whether the outputs agree up to the rounding that differs between processors."""
-    actual = run_self_test(network)
-    return np.allclose(actual.boxes, expected.boxes, rtol=0.01, atol=0.5) and np.allclose(
-        actual.scores, expected.scores, rtol=0.05, atol=1e-4
-    )
+    actual, slack = run_self_test(network), expected.slack
+    boxes_agree = np.allclose(actual.boxes, expected.boxes, rtol=0.01 * slack, atol=0.5 * slack)
+    return boxes_agree and np.allclose(actual.scores, expected.scores, rtol=0.05 * slack, atol=1e-4)
 
 
 def _pattern() -> Pixels:

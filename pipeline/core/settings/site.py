@@ -34,7 +34,9 @@ class Schedules(Settings):
     harvest: Cron | None = "*/5 * * * *"
     label: Cron | None = "*/10 * * * *"
     retrain: Cron | None = "0 18 * * *"
+    drift: Cron | None = "30 * * * *"
     rollout: Cron | None = "*/10 * * * *"
+    retention: Cron | None = "0 17 * * *"
 
 
 class Site(Settings):

@@ -69,6 +69,7 @@ def orders_for(store: Store, device: Device) -> Orders:
         cameras=[_watched(store.workspace, camera) for camera in cameras],
         mutes=[mute for mute in silences(store) if mute.camera not in others],
         settings=site.edge,
+        min_hardness=site.harvest.min_hardness,
     )
 
 

@@ -9,6 +9,7 @@ from pipeline.core.messages import Count, Digest, Message
 from pipeline.core.settings.base import Settings, Slug
 from pipeline.core.settings.cameras import Camera
 from pipeline.core.settings.edge import Edge
+from pipeline.core.settings.harvest import Harvest
 
 MAX_UPLOAD_BYTES = 32 * 2**20
 
@@ -61,6 +62,7 @@ class Orders(Message):
     cameras: list[WatchedCamera] = Field(default_factory=list)
     mutes: list[Silence] = Field(default_factory=list)
     settings: Edge = Edge()
+    min_hardness: float = Harvest().min_hardness
 
     @field_validator("settings", mode="before")
     @classmethod

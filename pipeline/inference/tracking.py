@@ -10,6 +10,8 @@ from pipeline.core.detections import Detections, Floats, box_iou
 
 PATIENCE_SECONDS = 4.0
 """How long a person may go undetected and stay the same person."""
+FAINT_PATIENCE_SECONDS = 30.0
+"""The same, while the model still has a faint box on them."""
 HISTORY = 32
 SAME_HEAD_IOU = 0.5
 MAX_SIZE_RATIO = 2.5
@@ -40,6 +42,8 @@ class Track:
     """The most recent ones, oldest first."""
     hits: int = 0
     """All its sightings, including those that are no longer kept."""
+    trail: deque[Sighting] = field(default_factory=lambda: deque(maxlen=3))
+    """Its last few places, faint ones too."""
 
     @property
     def last(self) -> Sighting:
@@ -48,7 +52,7 @@ class Track:
 
     def expected_box(self, seconds: float) -> Floats:
         """Where the person would be by then, at the speed of their last steps."""
-        earlier, last = self.sightings[max(0, len(self.sightings) - 3)], self.last
+        earlier, last = self.trail[0], self.trail[-1]
         if last.seconds <= earlier.seconds:
             return last.box
         speed = (_centres(last.box) - _centres(earlier.box)) / (last.seconds - earlier.seconds)
@@ -63,40 +67,55 @@ class Tracker:
         """Everyone who is still followed, seen in the last frame or not."""
         self._patience, self._ids = patience_seconds, count(1)
 
-    def update(self, detections: Detections, seconds: float) -> list[Track]:
+    def update(self, detections: Detections, seconds: float, faint: Detections | None = None) -> list[Track]:
         """Take a frame's thresholded detections, and return the tracks that are seen in it, best score first.
 
         `seconds` is the frame's time on any steady clock. Two classes on one head count as the likelier one.
+        `faint` boxes, under their thresholds, are no sightings, but keep hold of a person who has turned away.
         """
-        self.tracks = [track for track in self.tracks if 0 <= seconds - track.last.seconds <= self._patience]
+        self.tracks = [track for track in self.tracks if self._is_recent(track, seconds)]
         heads = _one_box_per_head(detections)
-        matches, seen = self._match(heads, seconds), []
-        for index, (box, label, score) in enumerate(zip(heads.boxes, heads.labels, heads.scores, strict=True)):
+        matches, seen = _match(self.tracks, heads, seconds), []
+        for index in range(len(heads)):
             track = matches.get(index)
             if track is None:
                 track = Track(next(self._ids))
                 self.tracks.append(track)
-            track.sightings.append(Sighting(box, str(label), float(score), seconds))
+            track.sightings.append(_sighting(heads, index, seconds))
+            track.trail.append(track.last)
             track.hits += 1
             seen.append(track)
+        if faint is not None and (unseen := [track for track in self.tracks if track not in seen]):
+            faint = faint[~box_iou(faint.boxes, heads.boxes).any(axis=1)]
+            for index, track in _match(unseen, faint, seconds).items():
+                track.trail.append(_sighting(faint, index, seconds))
         return seen
 
-    def _match(self, heads: Detections, seconds: float) -> dict[int, Track]:
-        """Each detection's track, closest pairs first."""
-        if not self.tracks or not len(heads):
-            return {}
-        costs = np.array([_costs(track, heads, seconds) for track in self.tracks])
-        matches: dict[int, Track] = {}
-        while np.isfinite(costs.min()):
-            row, column = divmod(int(costs.argmin()), len(heads))
-            matches[column] = self.tracks[row]
-            costs[row, :] = costs[:, column] = np.inf
-        return matches
+    def _is_recent(self, track: Track, seconds: float) -> bool:
+        traced = 0 <= seconds - track.trail[-1].seconds <= self._patience
+        return traced and seconds - track.last.seconds <= FAINT_PATIENCE_SECONDS
+
+
+def _sighting(found: Detections, index: int, seconds: float) -> Sighting:
+    return Sighting(found.boxes[index], str(found.labels[index]), float(found.scores[index]), seconds)
+
+
+def _match(tracks: list[Track], heads: Detections, seconds: float) -> dict[int, Track]:
+    """Each detection's track, closest pairs first."""
+    if not tracks or not len(heads):
+        return {}
+    costs = np.array([_costs(track, heads, seconds) for track in tracks])
+    matches: dict[int, Track] = {}
+    while np.isfinite(costs.min()):
+        row, column = divmod(int(costs.argmin()), len(heads))
+        matches[column] = tracks[row]
+        costs[row, :] = costs[:, column] = np.inf
+    return matches
 
 
 def _costs(track: Track, heads: Detections, seconds: float) -> Floats:
     """How badly each detection continues a track; infinite where it cannot."""
-    unseen, size = seconds - track.last.seconds, _sizes(track.last.box)
+    unseen, size = seconds - track.trail[-1].seconds, _sizes(track.trail[-1].box)
     distances = np.linalg.norm(_centres(heads.boxes) - _centres(track.expected_box(seconds)), axis=1) / size
     growth = np.abs(np.log(_sizes(heads.boxes) / size))
     reach = min(MIN_REACH + HEADS_PER_SECOND * unseen, MAX_REACH)

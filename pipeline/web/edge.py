@@ -13,13 +13,11 @@ from pipeline.app.assignments import cameras_of, orders_for
 from pipeline.core.detections import Detections
 from pipeline.core.errors import UserError
 from pipeline.core.messages import Message
-from pipeline.core.watching import MAX_UPLOAD_BYTES, AlarmMessage, HardCaseMessage, Medium
+from pipeline.core.watching import AlarmMessage, HardCaseMessage, Medium
 from pipeline.core.workspace import Workspace
 from pipeline.mining.offers import offer
 from pipeline.store.store import Store
 from pipeline.web.devices import Caller, OpenStore
-
-__all__ = ["MAX_UPLOAD_BYTES", "router"]
 
 router = APIRouter()
 Parsed = TypeVar("Parsed", bound=Message)

@@ -6,8 +6,9 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
+from pipeline.core.watching import MAX_UPLOAD_BYTES
 from pipeline.store.store import Store
-from pipeline.web import devices
+from pipeline.web import devices, edge
 
 MAX_BODY_BYTES = 64 * 1024
 
@@ -18,6 +19,7 @@ def create_hub(store: Store) -> FastAPI:
     hub = FastAPI(openapi_url=None, docs_url=None, redoc_url=None)
     hub.state.store = store
     hub.include_router(devices.router)
+    hub.include_router(edge.router)
 
     @hub.get("/health")
     async def health() -> dict[str, str]:
@@ -27,8 +29,9 @@ def create_hub(store: Store) -> FastAPI:
     async def limit_body(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
         if "transfer-encoding" in request.headers:
             return JSONResponse({"detail": "Send a Content-Length."}, 411)
-        if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            return JSONResponse({"detail": f"A body may hold {MAX_BODY_BYTES} bytes."}, 413)
+        limit = MAX_UPLOAD_BYTES if request.scope["path"].startswith("/uploads/") else MAX_BODY_BYTES
+        if int(request.headers.get("content-length", 0)) > limit:
+            return JSONResponse({"detail": f"A body may hold {limit} bytes."}, 413)
         return await answer(request)
 
     @hub.exception_handler(RequestValidationError)

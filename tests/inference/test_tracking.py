@@ -54,3 +54,14 @@ def test_every_detection_gets_a_track_of_its_own(frames):
         seen = tracker.update(heads(*places), index / 5)
         assert len(set(ids(seen))) == len(places)
         assert [tuple(track.last.box[:2]) for track in seen] == places
+
+
+def test_faint_boxes_keep_hold_of_a_person_but_not_for_ever():
+    def ids_after(faint_seconds):
+        tracker = Tracker()
+        tracker.update(heads((0, 0)), 0)
+        for second in range(1, faint_seconds):
+            assert tracker.update(heads(), second, faint=heads((20 * second, 0, "head", 0.2))) == []
+        return ids(tracker.update(heads((20 * faint_seconds, 0)), faint_seconds))
+
+    assert (ids_after(25), ids_after(35)) == ([1], [2])

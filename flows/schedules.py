@@ -7,8 +7,10 @@ from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLi
 from prefect.deployments.runner import RunnerDeployment
 from prefect.types.entrypoint import EntrypointType
 
+from flows.drift import drift
 from flows.harvest import harvest
 from flows.label import label
+from flows.retention import retention
 from flows.retrain import retrain
 from flows.rollout import rollout
 from pipeline.core.workspace import Workspace
@@ -26,7 +28,7 @@ def deployments(workspace: Workspace) -> list[RunnerDeployment]:
             concurrency_limit=one_at_a_time,
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
-        for flow in (harvest, label, retrain, rollout)
+        for flow in (harvest, label, retrain, drift, rollout, retention)
     ]
 
 

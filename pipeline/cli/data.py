@@ -1,9 +1,10 @@
 """The data commands."""
 
+import sys
 from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,7 +13,7 @@ from pipeline.cli.output import JsonFlag, note, print_json, print_table, progres
 if TYPE_CHECKING:
     from pipeline.store.store import Store
 
-app = typer.Typer(help="Import and export labelled photos, and look at dataset versions.")
+app = typer.Typer(help="Import and export labelled photos, look at dataset versions, and erase frames.")
 
 _PROBLEMS_SHOWN = 20
 
@@ -101,8 +102,8 @@ def versions(
 
     store = _open_store()
     if create:
-        with progress("Packing and pushing"):
-            version = create_version(store)
+        with progress("Packing and pushing") as advance:
+            version = create_version(store, advance)
         note(f"The current labels are version {version.id[:12]}.")
     listed = list_versions(store)
     if as_json:
@@ -114,10 +115,12 @@ def versions(
                 v["created_at"][:16].replace("T", " "),
                 v["commit"][:12],
                 *map(_counts, (v["frames"], v["boxes"])),
+                _counts(v["plants"], none=""),
+                v["erased"] or "",
             )
             for v in listed
         )
-        print_table(("Version", "Created (UTC)", "Commit", "Frames", "Boxes"), rows)
+        print_table(("Version", "Created (UTC)", "Commit", "Frames", "Boxes", "Plants", "Erased"), rows)
     else:
         print("There is no dataset version yet. A retrain records one, and so does --create.")
 
@@ -140,13 +143,97 @@ def diff(
     if as_json:
         print_json(changes)
         return
-    print(f"Frames: {_counts({how: len(changes[how]) for how in ('added', 'removed', 'relabelled')})}.")
+    print(f"Frames: {_counts({how: len(changes[how]) for how in ('added', 'removed', 'relabelled', 'erased')})}.")
     rows = (
         (title.format(name), count["before"], count["after"], f"{count['after'] - count['before']:+}")
         for key, title in {"splits": "{} frames", "classes": "{} boxes", "plants": "frames of {}"}.items()
         for name, count in changes[key].items()
     )
     print_table(("", changes["before"][:12], changes["after"][:12], "Change"), rows)
+
+
+@app.command()
+def restore(
+    version: Annotated[str, typer.Argument(help="The start of a version's id.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Fetch a dataset version from DVC's cache or remote, and check it. It also works in a fresh git clone.
+
+    \b
+    Example:
+      helmetloop data restore 3fa9 data
+    """
+    from pipeline.core.workspace import Workspace
+    from pipeline.datasets.restoring import restore_version
+
+    with progress("Restoring") as advance:
+        result = restore_version(Workspace.find(), version, folder, advance)
+    if as_json:
+        print_json(result)
+        return
+    print(f"Restored {result['frames']} frames of version {result['id'][:12]} to {folder}.")
+    if result["erased"]:
+        print(f"Erased since it was made: {result['erased']} more.")
+
+
+@app.command()
+def forget(
+    frames: Annotated[list[str] | None, typer.Argument(help="Frame ids, or the image files themselves.")] = None,
+    camera: Annotated[str | None, typer.Option(help="Only this camera's footage.")] = None,
+    since: Annotated[str | None, typer.Option(help="From this moment on, in the plant's time.")] = None,
+    until: Annotated[str | None, typer.Option(help="Up to this moment; by default now.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Erase without asking.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Erase frames, or a camera's or a time's footage, everywhere and for good. It first shows what would go.
+
+    \b
+    Example:
+      helmetloop data forget --camera gate-1 --since "2026-03-01 14:00" --until "2026-03-01 15:00"
+    """
+    from pipeline.app.forget_plan import preview, read_request
+
+    store = _open_store()
+    request = read_request(store, frames or (), camera, since, until)
+    if not yes:
+        _show_erasure(preview(store, request) | {"erased": False}, as_json)
+        if as_json or not sys.stdin.isatty():
+            note("Nothing was erased. To erase this, add --yes.")
+            return
+        typer.confirm("Erase this for good?", abort=True)
+
+    from pipeline.app import forget as erasing
+
+    with progress("Erasing") as advance:
+        result = erasing.forget(store, request, advance)
+    _show_erasure(result | {"erased": not result["pending"]}, as_json)
+    erasing.check_finished(result["pending"])
+
+
+def _show_erasure(result: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(result)
+        return
+    rows: list[tuple[str, object]] = []
+    if result["until"]:
+        start, end = (
+            moment and f"{moment[:19].replace('T', ' ')} UTC" for moment in (result["since"], result["until"])
+        )
+        rows.append(("Footage", f"{result['camera'] or 'every camera'}, from {start or 'the start'} to {end}"))
+    rows += [
+        ("Frames", f"{len(result['frames'])}, of which {result['labelled']} labelled"),
+        ("By camera", _counts(result["cameras"], none="none")),
+        ("Waiting hard cases", result["hard_cases"]),
+        ("Alarms with pictures", result["alarms"]),
+        ("Dataset versions", _counts({f"in {id[:12]}": count for id, count in result["versions"].items()}, "none")),
+    ]
+    for model in result["models"]:
+        how = f"trained on {model['frames']} of them" if model["frames"] else "started from a model trained on them"
+        rows.append(("Model, kept", f"{model['model'][:12]}, {how}"))
+    print_table(("", ""), [*rows, *(("Out of reach", place) for place in result["unreached"])])
+    if result["erased"]:
+        print("Erased, and barred from being stored again.")
 
 
 def _open_store() -> "Store":
@@ -156,5 +243,5 @@ def _open_store() -> "Store":
     return Store(Workspace.find())
 
 
-def _counts(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in counts.items()) or "no boxes"
+def _counts(counts: Mapping[str, int], none: str = "no boxes") -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.items()) or none

@@ -9,7 +9,7 @@ from pipeline.core.errors import UserError
 from pipeline.core.progress import Progress
 from pipeline.datasets.formats.write import WRITERS, image_path
 from pipeline.datasets.manifest import to_sample
-from pipeline.datasets.versions import count_boxes, labelled_records
+from pipeline.datasets.versions import NO_LABELS, count_boxes, labelled_records
 from pipeline.store.store import Store
 from pipeline.store.tables.datasets import ImportedPhoto
 from pipeline.store.tables.frames import Frame
@@ -22,16 +22,18 @@ def export_frames(store: Store, folder: Path, format_name: str, progress: Progre
     """
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} is not an empty folder. Give a new one, so that no file is overwritten or stale.")
-    records = labelled_records(store, with_twins=True)
+    records = list(labelled_records(store, with_twins=True))
+    if not records:
+        raise UserError(NO_LABELS)
     with store.read() as session:
         query = select(ImportedPhoto.frame_id, Frame.split).join(Frame, Frame.id == ImportedPhoto.twin)
         beside_twin = {row.frame_id: row.split for row in session.execute(query)}
     samples = []
-    for record in records:
+    for record, jpeg in zip(records, store.frames.get_each([record["frame"] for record in records]), strict=True):
         # Other tools cannot leave a frame out of evaluation, so it goes beside its twin.
         sample = to_sample(record | {"split": beside_twin.get(record["frame"], record["split"])}, None)
         (path := folder / image_path(sample)).parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(store.frames.get(sample.frame))
+        path.write_bytes(jpeg)
         samples.append(sample)
         if progress:
             progress(len(samples), len(records))

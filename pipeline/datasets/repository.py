@@ -23,6 +23,11 @@ def repository_lock(workspace: Workspace) -> BaseFileLock:
     return FileLock(workspace.state / "repository.lock", is_singleton=True)
 
 
+def default_remote(workspace: Workspace) -> Path:
+    """The folder that DVC pushes to until it is given another remote."""
+    return workspace.state.resolve() / "dvc" / "remote"
+
+
 def init_repository(workspace: Workspace, ignored: Sequence[str] = ()) -> None:
     """Make the workspace a repository and commit its settings. What is already there is left as it is."""
     root = workspace.root
@@ -131,14 +136,14 @@ def _configure_dvc(workspace: Workspace) -> None:
     from dvc.config import Config
     from dvc.config_schema import RelPath
 
-    storage = workspace.state.resolve() / "dvc"
+    remote = default_remote(workspace)
     with Config(str(workspace.root.resolve() / ".dvc")).edit("repo") as settings:
         settings["core"].update(analytics=False, check_update=False)
         if "remote" not in settings["core"]:
             settings["core"]["remote"] = "storage"
-            settings["cache"].setdefault("dir", RelPath(storage / "cache"))
+            settings["cache"].setdefault("dir", RelPath(remote.with_name("cache")))
             # Without `verify`, a corrupted object is pulled with no complaint.
-            settings["remote"].setdefault("storage", {"url": RelPath(storage / "remote"), "verify": True})
+            settings["remote"].setdefault("storage", {"url": RelPath(remote), "verify": True})
 
 
 def _share_storage(root: Path, clone: Path, links: str) -> None:

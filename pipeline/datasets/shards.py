@@ -3,80 +3,128 @@
 import io
 import json
 import tarfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from pipeline.core.errors import UserError
 from pipeline.core.files import canonical_json, hash_bytes, hash_file, write_atomically
+from pipeline.core.progress import Progress
 from pipeline.core.samples import Location
 
-INDEX_FILE = "index.json"
+ERASED_FILE = "erased.json"
+WHOLE_INDEX_FILE = "index.json"
+"""Where format 1 keeps the index of every shard."""
 SHARD_BYTES = 64 * 2**20
 
 Members = dict[str, list[int]]
 """Each frame's offset and size in one shard."""
 
 
-def pack_frames(data: Path, frames: Iterable[str], read: Callable[[str], bytes]) -> None:
-    """Add shards for the frames that `data` lacks, or holds only in a damaged shard. The index is written last."""
-    index = _sound_shards(data)
+def shard_file(shard: str) -> str:
+    """Where a shard lies in a `data` folder."""
+    return f"shards/{shard}.tar"
+
+
+def index_file(shard: str) -> str:
+    """Where its `Members` lie."""
+    return f"index/{shard}.json"
+
+
+def pack_frames(
+    data: Path,
+    frames: Iterable[str],
+    read: Callable[[Sequence[str]], Iterator[bytes]],
+    erased: Collection[str],
+    progress: Progress | None = None,
+) -> None:
+    """Add shards for the frames that `data` lacks, and drop those that are damaged or hold an erased frame."""
+    index = {
+        shard: members
+        for shard, members in read_index(data).items()
+        if members.keys().isdisjoint(erased) and _is_sound(data, shard)
+    }
     packed = {frame for members in index.values() for frame in members}
-    waiting = [frame for frame in frames if frame not in packed][::-1]
-    while waiting:
-        content, members = _fill_shard(waiting, read)
+    waiting = [frame for frame in frames if frame not in packed]
+    pictures, done = zip(waiting, read(waiting), strict=True), 0
+    while done < len(waiting):
+        content, members = _fill_shard(pictures)
         index[shard := hash_bytes(content)] = members
-        write_atomically(_shard_path(data, shard), content)
-    for file in (data / "shards").glob(f"*{'[0-9a-f]' * 64}.tar*"):  # what a killed run left
-        if file.stem not in index:
-            file.unlink()
-    write_atomically(data / INDEX_FILE, canonical_json({"format": 1, "shards": index}))
+        write_atomically(data / shard_file(shard), content)
+        write_atomically(data / index_file(shard), canonical_json(members))
+        done += len(members)
+        if progress:
+            progress(done, len(waiting))
+    write_index(data, index, erased)
+
+
+def write_index(data: Path, index: dict[str, Members], erased: Collection[str]) -> None:
+    """Make `index` the folder's, and remove the shards that it does not name, or that a killed run left."""
+    if erased:
+        write_atomically(data / ERASED_FILE, canonical_json(sorted(erased)))
+    for shard, members in index.items():
+        if not (data / index_file(shard)).exists():
+            write_atomically(data / index_file(shard), canonical_json(members))
+    (data / WHOLE_INDEX_FILE).unlink(missing_ok=True)
+    for folder in ("index", "shards"):
+        for file in (data / folder).glob(f"*{'[0-9a-f]' * 64}.*"):
+            if file.stem not in index:
+                file.unlink()
+
+
+def read_index(data: Path) -> dict[str, Members]:
+    """The members of each shard. A shard whose index is damaged counts as absent."""
+    index: dict[str, Members] = {}
+    with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+        index |= json.loads((data / WHOLE_INDEX_FILE).read_bytes())["shards"]
+    for file in data.glob(index_file("*")):
+        with suppress(ValueError, TypeError):
+            index[file.stem] = dict(json.loads(file.read_bytes()))
+    return index
+
+
+def read_erased(data: Path) -> set[str]:
+    """The frames that a manifest may name though no shard holds them."""
+    try:
+        return set(json.loads((data / ERASED_FILE).read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return set()
 
 
 def locate_frames(data: Path) -> dict[str, Location]:
     """Where each packed frame lies. Every shard is first checked against its name."""
     locations: dict[str, Location] = {}
-    for shard, members in _read_index(data).items():
-        path = _shard_path(data, shard)
+    for shard, members in read_index(data).items():
+        path = data / shard_file(shard)
         if not path.is_file() or hash_file(path) != shard:
             raise UserError(f"{path} is missing or damaged. Delete it and run `dvc pull`.")
         locations |= {frame: Location(path, offset, size) for frame, (offset, size) in members.items()}
     return locations
 
 
-def _shard_path(data: Path, shard: str) -> Path:
-    return data / "shards" / f"{shard}.tar"
+def _is_sound(data: Path, shard: str) -> bool:
+    """Only a shard touched after its index is hashed again, so a version's cost follows what is new."""
+    path, index = data / shard_file(shard), data / index_file(shard)
+    if not path.is_file():
+        return False
+    if index.exists() and path.stat().st_mtime_ns < index.stat().st_mtime_ns:
+        return True
+    if hash_file(path) != shard:
+        return False
+    if index.exists():
+        write_atomically(index, index.read_bytes())
+    return True
 
 
-def _read_index(data: Path) -> dict[str, Members]:
-    try:
-        return dict(json.loads((data / INDEX_FILE).read_bytes())["shards"])
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        raise UserError(f"{data / INDEX_FILE} is missing or damaged. Delete it and run `dvc pull`.") from None
-
-
-def _sound_shards(data: Path) -> dict[str, Members]:
-    """Only shards touched after the index was written are hashed again, so a version's cost follows what is new."""
-    try:
-        index = _read_index(data)
-    except UserError:
-        return {}
-    written = (data / INDEX_FILE).stat().st_mtime_ns
-    return {
-        shard: members
-        for shard, members in index.items()
-        if (path := _shard_path(data, shard)).is_file()
-        and (path.stat().st_mtime_ns < written or hash_file(path) == shard)
-    }
-
-
-def _fill_shard(waiting: list[str], read: Callable[[str], bytes]) -> tuple[bytes, Members]:
-    """Take frames off the end of `waiting` until a shard is full."""
+def _fill_shard(pictures: Iterator[tuple[str, bytes]]) -> tuple[bytes, Members]:
+    """Take pictures until a shard is full."""
     buffer, members = io.BytesIO(), {}
     with tarfile.open(fileobj=buffer, mode="w", format=tarfile.USTAR_FORMAT) as archive:
-        while waiting and buffer.tell() < SHARD_BYTES:
-            content = read(frame := waiting.pop())
+        for frame, content in pictures:
             header = tarfile.TarInfo(f"{frame}.jpg")
             header.size = len(content)
             members[frame] = [buffer.tell() + tarfile.BLOCKSIZE, len(content)]
             archive.addfile(header, io.BytesIO(content))
+            if buffer.tell() >= SHARD_BYTES:
+                break
     return buffer.getvalue(), members

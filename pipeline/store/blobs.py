@@ -1,7 +1,9 @@
 """Files named by their content, in a folder or in S3."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
@@ -45,9 +47,18 @@ class Blobs:
         place = f"{self.bucket.url}/{self._key(digest)}" if self.bucket else self._file(digest)
         raise UserError(f"{place} is missing or damaged. Restore it from a backup.")
 
+    def get_each(self, digests: Sequence[str]) -> Iterator[bytes]:
+        """Many blobs in order. From a bucket, several are under way at a time."""
+        if not self.bucket:
+            yield from map(self.get, digests)
+            return
+        with ThreadPoolExecutor(8) as pool:
+            for first in range(0, len(digests), 64):
+                yield from pool.map(self.get, digests[first : first + 64])
+
     def has(self, digest: str) -> bool:
         """Whether a blob is there, without fetching it."""
-        return self._file(digest).exists() or bool(self.bucket and any(self.bucket.listing(self._key(digest))))
+        return self._file(digest).exists() or bool(self.bucket and any(self.bucket.keys(self._key(digest))))
 
     def path(self, digest: str) -> Path:
         """A blob as a file on this machine, for a server to read. From a bucket, it is fetched once."""
@@ -64,31 +75,23 @@ class Blobs:
         if self.bucket:
             self.bucket.delete(self._key(digest))
 
-    def written(self) -> dict[str, datetime]:
-        """When each blob, whole or not, was last stored."""
-        times = self._in_bucket()
-        for digest, moment in self._in_folder():
-            times[digest] = max(moment, times.get(digest, moment))
+    def in_folder(self) -> dict[str, datetime]:
+        """When each blob on this machine, whole or not, was last stored."""
+        times = {}
+        for file in self.root.glob("??/*"):
+            with suppress(FileNotFoundError):  # a draft that became its blob meanwhile
+                times[file.name.lstrip(".")[:64]] = datetime.fromtimestamp(file.stat().st_mtime, UTC)
         return times
 
+    def in_bucket(self) -> set[str]:
+        """The blobs in the bucket, if there is one."""
+        return {PurePosixPath(key).stem for key in self.bucket.keys(f"{self.root.name}/")} if self.bucket else set()
+
     def upload_missing(self) -> int:
-        """Copy to the bucket what only the folder holds. Returns how many blobs."""
-        if not self.bucket:
-            return 0
-        missing = {digest for digest, _ in self._in_folder()} - self._in_bucket().keys()
+        """Copy to the bucket the sound blobs that only the folder holds, and return how many."""
+        missing = self.in_folder().keys() - self.in_bucket() if self.bucket else set()
         contents = filter(None, map(self._read_file, missing))
         return len([self.put(content) for content in contents if hash_bytes(content) in missing])
-
-    def _in_folder(self) -> Iterator[tuple[str, datetime]]:
-        for file in self.root.glob("??/*"):
-            try:
-                yield file.name.lstrip(".")[:64], datetime.fromtimestamp(file.stat().st_mtime, UTC)
-            except FileNotFoundError:  # a draft that became its blob meanwhile
-                continue
-
-    def _in_bucket(self) -> dict[str, datetime]:
-        listing = self.bucket.listing(f"{self.root.name}/") if self.bucket else ()
-        return {PurePosixPath(key).stem: moment for key, moment in listing}
 
     def _read_file(self, digest: str) -> bytes | None:
         try:

@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from typing import Any
 
 from pipeline.core.errors import UserError
@@ -42,12 +41,12 @@ class Bucket:
         with self._s3() as s3:
             s3.delete_object(Bucket=self._name, Key=self._folder + key)
 
-    def listing(self, prefix: str) -> Iterator[tuple[str, datetime]]:
-        """The keys that start with `prefix`, and when each was written."""
+    def keys(self, prefix: str) -> Iterator[str]:
+        """The keys that start with `prefix`."""
         with self._s3() as s3:
             for page in s3.get_paginator("list_objects_v2").paginate(Bucket=self._name, Prefix=self._folder + prefix):
                 for found in page.get("Contents", ()):
-                    yield found["Key"].removeprefix(self._folder), found["LastModified"]
+                    yield found["Key"].removeprefix(self._folder)
 
     @contextmanager
     def _s3(self) -> Iterator[Any]:

@@ -1,6 +1,8 @@
 """Opening the catalog database."""
 
+import sqlite3
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -51,6 +53,20 @@ def upgrade(connection: Connection) -> None:
 def insert(session: Session, table: type[Base]) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that offers `on_conflict_do_nothing` and `on_conflict_do_update` on either database."""
     return sqlite.insert(table) if session.get_bind().dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def scrub(engine: Engine) -> None:
+    """Rewrite SQLite's files, which otherwise keep the bytes of deleted rows. A database server is left to itself."""
+    if engine.dialect.name != "sqlite":
+        return
+    with closing(sqlite3.connect(str(engine.url.database), timeout=60, isolation_level=None)) as connection:
+        try:
+            connection.execute("VACUUM")
+            busy, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        except sqlite3.OperationalError as error:
+            raise UserError(f"it could not be rewritten ({error}).") from None
+    if busy:
+        raise UserError("another program is reading it. Close that program.")
 
 
 def in_batches(ids: Iterable[str]) -> Iterator[list[str]]:

@@ -5,19 +5,17 @@ import pytest
 from sqlalchemy import select
 
 from pipeline.core.errors import UserError
-from pipeline.core.files import hash_bytes
-from pipeline.datasets import shards, versions
-from pipeline.datasets.history import diff_versions, list_versions
+from pipeline.core.files import canonical_json, hash_bytes
+from pipeline.core.workspace import Workspace
+from pipeline.datasets import manifest, shards, versions
+from pipeline.datasets.history import diff_versions, list_versions, version_records
 from pipeline.datasets.importing import import_photos
 from pipeline.datasets.programs import dvc, git
 from pipeline.datasets.repository import checkout
+from pipeline.datasets.restoring import restore_version
 from pipeline.datasets.versions import create_version, load_samples
-from pipeline.store.tables.frames import Annotation
-from tests.support.photos import BOX, yolo_folder
-
-
-def contents(folder):
-    return {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+from pipeline.store.tables.frames import Annotation, Frame
+from tests.support.photos import BOX, contents, yolo_folder
 
 
 @pytest.fixture
@@ -52,7 +50,8 @@ def test_an_old_version_restores_byte_for_byte_and_a_corrupted_remote_is_caught(
     git(clone, "checkout", first.commit)
     shutil.copytree(remote, clone / remote.relative_to(workspace.root))
     dvc(clone, "pull")
-    assert contents(clone / "data") == before
+    restore_version(Workspace(clone), first.id[:8], tmp_path / "restored")
+    assert contents(clone / "data") == contents(tmp_path / "restored") == before
     version, samples = load_samples(clone / "data")
     assert version == first.id
     assert [sample.truth.boxes.tolist() for sample in samples] == [[BOX]] * 3
@@ -82,7 +81,45 @@ def test_a_new_version_packs_only_new_frames_and_the_diff_names_the_changes(labe
     assert (len(changes["added"]), changes["removed"], changes["relabelled"]) == (1, [], [corrected.frame_id])
     assert changes["classes"]["unsure"] == {"before": 0, "after": 1}
     assert [version["id"] for version in list_versions(labelled)] == [first.id, second.id]
-    assert b".tar" not in (data / "manifest.json").read_bytes()
+    assert b".tar" not in b"".join(contents(data / "manifest").values())
+
+
+def test_a_new_label_rewrites_only_the_last_part_of_the_manifest(labelled, tmp_path, without_dvc, monkeypatch):
+    monkeypatch.setattr(manifest, "_ENDS_PART", "g")
+    parts = labelled.workspace.root / "data" / "manifest"
+    first, old = create_version(labelled), contents(parts)
+    import_photos(labelled, yolo_folder(tmp_path / "second", {"d": 4}))
+    create_version(labelled)
+    assert (len(old), len(contents(parts).items() - old.items())) == (3, 1)
+    assert len(version_records(labelled, first.id)) == 3
+    next(parts.iterdir()).write_bytes(b"")
+    with pytest.raises(UserError, match="damaged"):
+        load_samples(parts.parent)
+
+
+def test_a_folder_of_the_first_format_opens_and_keeps_its_id_and_shards(labelled, without_dvc):
+    data = labelled.workspace.root / "data"
+    version, packed = create_version(labelled), contents(data / "shards")
+    whole = {
+        "manifest.json": {"frames": manifest.read_manifest(data)[1]},
+        "index.json": {"shards": shards.read_index(data)},
+    }
+    for name, content in whole.items():
+        (data / name).write_bytes(canonical_json({"format": 1, **content}))
+        shutil.rmtree(data / name.removesuffix(".json"))
+    (data / "version.json").unlink()
+    opened, samples = load_samples(data)
+    assert (opened, len(samples)) == (version.id, 3)
+    assert create_version(labelled).id == load_samples(data)[0] == version.id
+    assert contents(data / "shards") == packed and not (data / "manifest.json").exists()
+
+
+def test_a_drill_is_marked_and_a_withheld_frame_left_out(labelled, without_dvc):
+    with labelled.write() as session:
+        drill, withheld, _ = session.scalars(select(Frame).order_by(Frame.id))
+        drill.origin, withheld.standing = "drill", "withheld"
+    create_version(labelled)
+    assert [sample.drill for sample in load_samples(labelled.workspace.root / "data")[1]] == [True, False]
 
 
 def test_the_id_depends_on_the_labels_and_not_on_their_order_or_the_shards(labelled, without_dvc, monkeypatch):
@@ -97,10 +134,11 @@ def test_the_id_depends_on_the_labels_and_not_on_their_order_or_the_shards(label
     assert draw(BOX, [1.0, 2.0, 3.0, 4.0]) == first != draw(BOX)
 
 
-@pytest.mark.parametrize("writes", range(5))
+@pytest.mark.parametrize("writes", range(8))
 def test_the_next_run_finishes_one_that_stopped_at_any_write(labelled, without_dvc, monkeypatch, writes):
     data, write, allowed = labelled.workspace.root / "data", shards.write_atomically, iter(range(writes))
     monkeypatch.setattr(shards, "SHARD_BYTES", 1)
+    monkeypatch.setattr(manifest, "_ENDS_PART", "")
 
     def write_or_die(path, content):
         if next(allowed, None) is None:
@@ -109,12 +147,12 @@ def test_the_next_run_finishes_one_that_stopped_at_any_write(labelled, without_d
         write(path, content)
 
     with monkeypatch.context() as dying, pytest.raises(KeyboardInterrupt):
-        for module in (shards, versions):
+        for module in (shards, manifest):
             dying.setattr(module, "write_atomically", write_or_die)
         create_version(labelled)
     assert list_versions(labelled) == []
     assert create_version(labelled).id == load_samples(data)[0]
-    assert len(contents(data)) == 5
+    assert len(contents(data)) == 8
 
 
 def test_a_damaged_shard_is_refused_and_then_packed_again(labelled, without_dvc):

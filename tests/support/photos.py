@@ -39,3 +39,8 @@ def yolo_folder(root, images, row=ROW, names="[head, helmet]"):
     for name, image in images.items():
         files |= {f"images/{name}.jpg": image, f"labels/{name}.txt": row}
     return write_files(root, files)
+
+
+def contents(folder):
+    """Every file under a folder, by its path there."""
+    return {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}

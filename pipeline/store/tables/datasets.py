@@ -35,6 +35,10 @@ class DatasetVersion(Base):
     """Counts by split."""
     boxes: Mapped[dict[str, Any]]
     """Counts by class."""
+    plants: Mapped[dict[str, Any] | None]
+    """Frames by plant."""
+    erased: Mapped[int] = mapped_column(server_default="0")
+    """How many of its frames were erased since."""
     parts: Mapped[list[str] | None]
     """The artifact blobs that hold its manifest. Without them, the blob named by `id` holds all of it."""
     created_at: Mapped[datetime] = mapped_column(default=now)

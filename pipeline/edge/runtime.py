@@ -143,9 +143,14 @@ class Runtime:
             log.warning("%s", problem or f"{topic}: working again.")
             self.news.set()
 
+    def problems(self) -> list[str]:
+        """What is wrong now."""
+        with self._lock:
+            return list(self._problems.values())
+
     def report(self, pinned: bool, failed: dict[str, str], poll_seconds: float) -> Report:
         """The present, for the hub."""
-        running = self.running
+        running, problems = self.running, self.problems()[:MAX_PROBLEMS]
         with self._lock:
             return Report(
                 running=running.id if running else None,
@@ -155,6 +160,6 @@ class Runtime:
                 comparison=running.contest.comparison() if running and running.contest else None,
                 pinned=pinned,
                 failed={model: cause[:MAX_PROBLEM_LENGTH] for model, cause in failed.items()},
-                problems=[problem[:MAX_PROBLEM_LENGTH] for problem in self._problems.values()][:MAX_PROBLEMS],
+                problems=[problem[:MAX_PROBLEM_LENGTH] for problem in problems],
                 poll_seconds=poll_seconds,
             )

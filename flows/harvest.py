@@ -7,7 +7,7 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from flows.common import job, open_store, step
 from pipeline.mining.harvest import Harvest
 
-CAMERAS_AT_ONCE = 128
+CAMERAS_AT_ONCE = 512
 
 
 @job(task_runner=ThreadPoolTaskRunner(max_workers=CAMERAS_AT_ONCE))

@@ -25,15 +25,18 @@ DARK = 40
 """A picture whose median level is lower counts as night."""
 MIN_RANGE = 10
 """Levels from the darkest spot to the brightest, below which a dark picture shows nothing."""
-MIN_SHARPNESS = 2.3
-"""Sharp photos score 2.8 or more. A Gaussian blur of 8 px on a 1080p frame gives about 2.1."""
+MIN_SHARPNESS, AMPLE_SHARPNESS, KEPT_SHARPNESS = 1.6, 2.6, 0.6
+"""Between the first two, a picture must keep the third as a share of its camera's usual sharpness.
+
+Photos score 2.8 or more, a view of bare walls 1.8, and a 1080p frame under a Gaussian blur of 8 px about 2.1.
+"""
 
 Sickness = Literal["frozen", "black", "blurred", "moved"]
 CAUSES: dict[Sickness, str] = {
-    "frozen": "it repeats one picture exactly. Restart the camera or its recorder.",
-    "black": "its picture is black. Check the lens, the lighting and the infrared lamp.",
-    "blurred": "its picture has no sharp edge. Clean the lens, or focus it.",
-    "moved": "it shows another view. Turn it back, or check its zone and masks and run `helmetloop cameras accept`.",
+    "frozen": "It repeats one picture exactly. Restart the camera or its recorder.",
+    "black": "Its picture is black. Check the lens, the lighting and the infrared lamp.",
+    "blurred": "Its picture has no sharp edge. Clean the lens, or focus it.",
+    "moved": "It shows another view. Turn it back, or check its zone and masks and run `helmetloop cameras accept`.",
 }
 
 
@@ -74,6 +77,8 @@ class _Memory(_Stored):
     state: Sickness | None = None
     picture: _Run | None = None
     """A hash of the last thumbnail."""
+    sharpness: dict[str, float] = {}
+    """What is usual by `day` and by `night`."""
     views: dict[str, _Run] = {}
     """The camera's own outline by `day` and by `night`."""
     newcomer: _Run | None = None
@@ -117,9 +122,9 @@ class Monitor:
             return "black"
         if frozen:
             return "frozen"
-        if not dark and _is_blurred(grey, area):  # at night, a sound camera may show nothing but the glow of lamps
-            return "blurred"
         light = "night" if dark or is_grey(frame.thumbnail) else "day"
+        if not dark and self._is_blurred(sharpness(grey, area), light):  # the night may show only the glow of lamps
+            return "blurred"
         return (
             "moved" if self._has_moved(views.outline_of(grey, self._outline_area), light, frame.captured_at) else None
         )
@@ -132,6 +137,15 @@ class Monitor:
         else:
             memory.picture = _Run.start(digest, frame.captured_at)
         return memory.picture.lasted(FROZEN_AFTER)
+
+    def _is_blurred(self, measured: float | None, light: str) -> bool:
+        if measured is None:
+            return False
+        usual = self._memory.sharpness.get(light, measured)
+        if measured < min(AMPLE_SHARPNESS, max(MIN_SHARPNESS, KEPT_SHARPNESS * usual)):
+            return True
+        self._memory.sharpness[light] = usual + 0.05 * (measured - usual)
+        return False
 
     def _has_moved(self, outline: views.Outline, light: str, moment: datetime) -> bool:
         memory = self._memory
@@ -169,11 +183,6 @@ def sharpness(grey: NDArray[np.uint8], area: NDArray[np.bool_]) -> float | None:
     if np.count_nonzero(edges) < 200:
         return None
     return float(np.quantile(steepness[edges] / blurred[edges], 0.98))
-
-
-def _is_blurred(grey: NDArray[np.uint8], area: NDArray[np.bool_]) -> bool:
-    measured = sharpness(grey, area)
-    return measured is not None and measured < MIN_SHARPNESS
 
 
 def _gradient(levels: cv2.typing.MatLike) -> cv2.typing.MatLike:

@@ -1,7 +1,8 @@
 """Changing the cameras of `site.yaml`. Its comments stay, and passwords go to the secrets instead."""
 
 import io
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,14 +18,14 @@ from pipeline.cameras.sources import password_key
 from pipeline.core.errors import UserError
 from pipeline.core.files import write_atomically
 from pipeline.core.settings.base import check_settings, read_settings
-from pipeline.core.settings.cameras import Camera, Plant, split_login
+from pipeline.core.settings.cameras import Camera, Plant, Polygon, split_login
 from pipeline.core.settings.site import Site
 from pipeline.core.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A camera to add, or what to change about one. None leaves a field as it is; an empty text clears it."""
+    """A camera to add, or what to change about one. None leaves a field as it is; an empty one clears it."""
 
     name: str
     plant: str | None = None
@@ -36,6 +37,12 @@ class Entry:
     enabled: bool | None = None
     timezone: str | None = None
     """Of its plant."""
+    transport: str | None = None
+    zone: Polygon | None = None
+    masks: Sequence[Polygon] = ()
+    """Added to those it has, unless `unmask` removes them first: a new mask must never uncover an old one."""
+    unmask: bool = False
+    cascade: bool | None = None
 
 
 def add_cameras(workspace: Workspace, entries: Iterable[Entry], *, update: bool = True) -> dict[str, list[str]]:
@@ -92,8 +99,13 @@ class _Draft:
         self._set_login(entry.name, entry.url, entry.username, entry.password)
         _set(camera, "area", entry.area)
         _set(camera, "fleet", entry.fleet and _spelt_as_in(self._fleets, entry.fleet))
-        if entry.enabled is not None:
-            camera["enabled"] = entry.enabled
+        _set(camera, "transport", entry.transport and entry.transport.lower())
+        _set_corners(camera, "zone", entry.zone)
+        if entry.masks or entry.unmask:
+            kept = [] if entry.unmask else list(camera.get("masks") or [])
+            _set_corners(camera, "masks", kept + [mask for mask in _as_lists(entry.masks) if mask not in kept])
+        switches = {"enabled": entry.enabled, "cascade": entry.cascade}
+        camera.update({key: value for key, value in switches.items() if value is not None})
 
         checked = check_settings(dict(camera), Camera, f"Camera {entry.name!r}")
         if checked.fleet not in self._fleets:
@@ -153,6 +165,18 @@ def _set(mapping: CommentedMap, key: str, value: str | None) -> None:
         mapping.pop(key, None)
     elif value is not None and (key not in mapping or str(mapping[key]) != value):
         mapping[key] = _text(value)
+
+
+def _set_corners(mapping: CommentedMap, key: str, corners: Sequence[object] | None) -> None:
+    if corners:
+        mapping[key] = CommentedSeq(_as_lists(corners))
+        mapping[key].fa.set_flow_style()
+    elif corners is not None:
+        mapping.pop(key, None)
+
+
+def _as_lists(corners: Sequence[object]) -> list[Any]:
+    return list(json.loads(json.dumps(corners)))
 
 
 def _text(value: str) -> str:

@@ -43,6 +43,8 @@ def _frames(source: Source, keyframes_only: bool, on_packet: OnPacket | None) ->
             yield packet
 
     options = _OPTIONS | {"rtsp_transport": source.transport}
+    if keyframes_only:  # probing decodes frames to learn what a keyframe says by itself
+        options["probesize"] = "32"
     with av.open(source.address_with_login(), options=options, timeout=source.timeout) as container:
         packets = watched(video_packets(container, source, check_deadline))
         for frame in _keyframes(source, packets) if keyframes_only else _every_frame(source, packets):

@@ -5,6 +5,7 @@ from typing import cast
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from pipeline.cameras.zones import covered
 from pipeline.core.detections import Floats
@@ -50,14 +51,7 @@ def find_change(before: Pixels | None, after: Pixels, frame_height: int, zone: P
     """Compare two thumbnails. None means the same scene inside `zone`, up to noise and a shift in brightness."""
     if before is None or before.shape != after.shape:
         return Change(everything=True)
-    # A privacy mask has no noise and never brightens, so it would spoil the estimates of both.
-    visible = cv2.inRange(cv2.max(before, after), (0, 0, 0), (0, 0, 0)) == 0
-    difference = after.astype(np.int16) - before
-    sample = difference[::4, ::4][visible[::4, ::4]] if visible[::4, ::4].any() else np.zeros((1, 3))
-    shift = np.median(sample, axis=0).astype(np.int16)
-    contrast = max(MIN_CONTRAST, 5 * 1.4826 * float(np.median(np.abs(sample - shift))))
-    beyond = [np.abs(difference[..., channel] - shift[channel]) > contrast for channel in range(3)]
-    changed = (np.logical_or.reduce(beyond) & visible).astype(np.uint8)
+    changed, contrast = _changed_pixels(before, after)
     if zone:
         changed &= covered([zone], after.shape[1], len(after))
     if contrast > MAX_CONTRAST or changed.mean() > MAX_CHANGED_SHARE:
@@ -82,6 +76,22 @@ def find_change(before: Pixels | None, after: Pixels, frame_height: int, zone: P
 def is_grey(pixels: Pixels) -> bool:
     """Whether the picture has no colour, as when a camera has switched to infrared."""
     return bool(np.percentile(np.ptp(pixels[::8, ::8], axis=2), 99.9) <= 6)
+
+
+def _changed_pixels(before: Pixels, after: Pixels) -> tuple[NDArray[np.uint8], float]:
+    """1 where a pixel differs by more than the picture as a whole did; and how many levels that takes."""
+    # A privacy mask has no noise and never brightens, so it must have no say in the estimates of either.
+    black = cv2.inRange(cv2.max(before, after), (0, 0, 0), (0, 0, 0))
+    visible = black[::4, ::4] == 0
+    difference = after.astype(np.int16) - before
+    sample = difference[::4, ::4][visible] if visible.mean() > 0.1 else np.zeros((1, 3))
+    shift = np.median(sample, axis=0).astype(np.int16)
+    contrast = max(MIN_CONTRAST, 5 * 1.4826 * float(np.median(np.abs(sample - shift))))
+    changed = np.logical_or.reduce([np.abs(difference[..., one] - shift[one]) > contrast for one in range(3)])
+    # Its edge is smeared, and brightens by any part of the shift.
+    smeared = np.nonzero(changed & (cv2.dilate(black, np.ones((7, 7), np.uint8)) > 0))
+    changed[smeared] = (np.abs(difference[smeared] - shift / 2) > contrast + np.abs(shift) / 2).any(axis=1)
+    return changed.astype(np.uint8), contrast
 
 
 def _edges(picture: Pixels) -> Floats:

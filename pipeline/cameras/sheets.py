@@ -28,6 +28,7 @@ HEADINGS = {
     "area": ("area",),
     "fleet": ("fleet",),
     "timezone": ("timezone",),
+    "transport": ("rtsptransport", "transport"),
 }
 """The headings of each column, without case, spaces or punctuation. The first that a sheet has is used."""
 
@@ -76,7 +77,7 @@ def _entries(title: str, rows: Rows, ignored: list[str], faults: list[str]) -> I
                 elif (note := f"column {row[index]!r}") not in ignored:
                     ignored.append(note)
         elif columns and filled:
-            cells = {column: row[index] for column, index in columns.items() if index in filled}
+            cells: dict[str, Any] = {column: row[index] for column, index in columns.items() if index in filled}
             if len(filled) == 1 and "url" not in cells:  # a section's title, or a note under the table
                 ignored.append(place)
             elif missing := [column for column in REQUIRED if column not in cells]:
@@ -86,7 +87,7 @@ def _entries(title: str, rows: Rows, ignored: list[str], faults: list[str]) -> I
             elif dates := [column for column, cell in cells.items() if isinstance(cell, _Date)]:
                 faults.append(f"{place} has a date as its {dates[0]} (format the cell as text and type it again)")
             else:
-                yield place, Entry(**cells, enabled=None)
+                yield place, Entry(**cells)
     if title and not columns and any(map(any, rows)):
         ignored.append(title.strip())
 

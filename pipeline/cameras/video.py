@@ -21,7 +21,6 @@ from pipeline.cameras.decoding import (
     video_packets,
 )
 from pipeline.cameras.files import MediaFile
-from pipeline.cameras.readers import stream_frames as stream_frames
 from pipeline.cameras.sources import CameraError, CameraFrame, Source
 from pipeline.core.files import hash_bytes
 

@@ -48,7 +48,7 @@ def corners_in_pixels(polygon: Polygon, width: int, height: int) -> NDArray[np.i
 def parse_polygon(text: str) -> Polygon:
     """Read corners such as `0,0 0.5,0 50%,100%`. Two corners are the opposite ones of a rectangle."""
     numbers = [_NUMBER.fullmatch(word) for word in re.findall(r"[^\s,;()\[\]]+", text)]
-    shares = [float(number[1]) / (100 if number[2] else 1) for number in numbers if number]
+    shares = [round(float(number[1]) / (100 if number[2] else 1), 6) for number in numbers if number]
     if len(shares) != len(numbers) or len(shares) % 2 or len(shares) < 4:
         raise UserError(f"{text!r} is not a list of corners. Write x,y pairs from 0 to 1, such as '0,0 0.5,0 0.5,1'.")
     if len(shares) == 4:

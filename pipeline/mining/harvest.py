@@ -11,6 +11,8 @@ from pipeline.mining.status import drift_alerts
 from pipeline.mining.visit import Visit
 from pipeline.store.store import Store
 
+MAX_STAGGER_SECONDS = 10
+
 
 class Harvest:
     """Call `read` for each of `cameras`, from as many threads as there are cameras, and then `select`."""
@@ -32,7 +34,10 @@ class Harvest:
         """
         if name not in self._cameras:
             raise UserError(f"No enabled camera is named {name!r}. See `helmetloop cameras list`.")
-        report = Visit(self._store, self._cameras[name], self._champions).run()
+        # Asked in the same instant, a hundred cameras would swamp the network and then queue for the cores.
+        turn = self.cameras().index(name) / max(len(self._cameras), 100)
+        delay = turn * min(self._store.workspace.site.harvest.sample_seconds, MAX_STAGGER_SECONDS)
+        report = Visit(self._store, self._cameras[name], self._champions).run(delay)
         self._reports.append(report)
         return report
 

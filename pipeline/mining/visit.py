@@ -9,8 +9,8 @@ from typing import Any
 from urllib.parse import quote
 
 from pipeline.cameras.files import MediaFile, list_files, read_still
-from pipeline.cameras.readers import stream_frames
-from pipeline.cameras.sources import CameraError, Source
+from pipeline.cameras.sampling import sample_stream
+from pipeline.cameras.sources import CameraError, CameraFrame, Source
 from pipeline.cameras.video import Bookmark, recording_keyframes
 from pipeline.core.files import printable
 from pipeline.core.settings.cameras import Camera
@@ -36,33 +36,35 @@ class Visit:
         self._progress = Progress(store, camera, champions)
         self._examiner = self._progress.examiner
         self._problems: list[str] = []
+        self._failure: CameraError | None = None
 
-    def run(self) -> dict[str, Any]:
-        """Read what is new, record the camera's health, and report."""
-        health = {"state": "ok", "cause": ""}
+    def run(self, delay: float = 0) -> dict[str, Any]:
+        """Read what is new, record the camera's health, and report. A live camera is first asked after `delay`."""
         with suppress(Superseded):
             try:
-                self._watch_stream() if self._source.live else self._read_files()
-                if ailment := self._examiner.monitor.ailment:
-                    health = asdict(ailment)
+                self._watch_stream(delay) if self._source.live else self._read_files()
             except CameraError as error:
-                health = {"state": error.state, "cause": printable(str(error))}
-            self._progress.save(**health, checked_at=now(), unread_from=None)
+                self._failure = error
+            self._progress.save(**self._health(), checked_at=now(), unread_from=None)
         problems = [printable(problem) for problem in self._problems[:MAX_PROBLEMS]]
         if more := len(self._problems[MAX_PROBLEMS:]):
             problems.append(f"{self._source}: {more} more files cannot be read.")
-        return {"camera": self._camera.name, **health, **self._examiner.counts, "problems": problems}
+        return {"camera": self._camera.name, **self._health(), **self._examiner.counts, "problems": problems}
 
-    def _watch_stream(self) -> None:
-        until = None
-        with closing(stream_frames(self._source, keyframes_only=True)) as frames:
-            for frame in frames:
-                until = until or time.monotonic() + self._settings.watch_seconds
-                if self._examiner.wants(frame.captured_at):
-                    self._examiner.examine(frame)
-                self._progress.save_if_due(None)
-                if time.monotonic() >= until:
-                    return
+    def _health(self) -> dict[str, str]:
+        if self._failure:
+            return {"state": self._failure.state, "cause": printable(str(self._failure))}
+        ailment = self._examiner.monitor.ailment
+        return asdict(ailment) if ailment else {"state": "ok", "cause": ""}
+
+    def _watch_stream(self, delay: float) -> None:
+        time.sleep(delay)
+        for sample in sample_stream(self._source, self._settings.sample_seconds, self._settings.watch_seconds):
+            self._failure = sample if isinstance(sample, CameraError) else None
+            if isinstance(sample, CameraFrame) and self._examiner.wants(sample.captured_at):
+                self._examiner.examine(sample)
+            del sample  # or every camera would hold its last picture while it waits for the next
+            self._progress.save(**self._health(), checked_at=now())
 
     def _read_files(self) -> None:
         listed = list_files(self._source, self._problems.append)

@@ -126,3 +126,13 @@ def test_concurrent_additions_all_arrive(workspace):
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda name: add_cameras(workspace, [Entry(name, "north", "x")]), "abcdef"))
     assert sorted(camera.name for camera in workspace.site.cameras) == list("abcdef")
+
+
+def test_a_new_mask_never_uncovers_an_old_one(workspace):
+    left, right = [(0, 0), (0.5, 0), (0, 1)], [(1, 0), (1, 1), (0.5, 1)]
+    add_cameras(workspace, [Entry("gate", "north", "stills", masks=[left], zone=right)])
+    assert add_cameras(workspace, [Entry("gate", "north", "stills", masks=[left])])["unchanged"] == ["gate"]
+    edit_camera(workspace, Entry("gate", masks=[right], zone=[], transport="UDP"))
+    assert (source(workspace).masks, source(workspace).transport) == ([left, right], "udp")
+    edit_camera(workspace, Entry("gate", masks=[right], unmask=True))
+    assert (source(workspace).masks, workspace.site.cameras[0].zone) == ([right], None)

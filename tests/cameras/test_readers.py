@@ -32,6 +32,15 @@ def test_a_video_gives_every_frame_in_order(tmp_path, name, codec):
     assert frames[-1].captured_at - frames[0].captured_at == timedelta(seconds=3.8)
 
 
+@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "libx264"), ("a.ts", "libx265"), ("a.h264", "libx264")])
+def test_a_burst_is_the_second_after_its_keyframe(tmp_path, name, codec):
+    keyframe = keyframes(write_video(tmp_path / name, WALK, codec=codec))[1].frame
+    burst = keyframe.burst(2)
+    assert [int(frame.pixels[16, 16::32, 0].argmax()) for frame in [keyframe, *burst]] == [5, 7, 9]
+    assert [(frame.captured_at - keyframe.captured_at).total_seconds() for frame in burst] == pytest.approx([0.4, 0.8])
+    assert burst[0].burst() == []
+
+
 def test_a_rotated_video_comes_upright(tmp_path):
     path = write_video(tmp_path / "phone.mp4", WALK[:3], rotation=-90)
     for pixels in (next(open_frames(Source(str(path)))).pixels, keyframes(path)[0].frame.pixels):

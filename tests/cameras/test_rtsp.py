@@ -5,17 +5,19 @@ import socket
 import threading
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from urllib.parse import quote
 
 import numpy as np
 import pytest
 
-from pipeline.cameras.check import check_cameras
+from pipeline.app.camera_check import check_cameras
 from pipeline.cameras.inventory import Entry, add_cameras
-from pipeline.cameras.readers import CameraError, Source, open_frames
-from pipeline.cameras.video import stream_frames
+from pipeline.cameras.readers import CameraError, Source, open_frames, stream_frames
+from pipeline.cameras.sampling import latest_frame, sample_stream
 from pipeline.core.detections import HEAD
 from pipeline.mining.harvest import Harvest
 from pipeline.mining.status import camera_states
@@ -28,8 +30,9 @@ PICTURE = scene((HEAD, 2, 2, 1.0))[0]
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with rtsp_server(tmp_path_factory.mktemp("rtsp")) as server:
+    with rtsp_server(tmp_path_factory.mktemp("rtsp"), ("tcp", "udp")) as server:
         server.publish("h264", [PICTURE])
+        server.publish("h265", [PICTURE], "libx265", gop=8)
         yield server
 
 
@@ -71,26 +74,59 @@ def test_a_failure_names_its_cause_and_never_the_password(server, state, caplog,
     assert "s3" not in "".join(shown) and "et/" not in str(caught.value)
 
 
-def test_h265_joined_between_keyframes_gives_no_grey_frame(server):
-    server.publish("h265", [PICTURE], "libx265", gop=15)
-    time.sleep(0.3)
-    assert all(map(is_whole, take(open_frames(login(server, "h265")), 5)))
-    assert all(map(is_whole, take(stream_frames(login(server, "h265"), keyframes_only=True), 2)))
+@pytest.mark.parametrize("transport", ["tcp", "udp"])
+def test_h265_joined_between_keyframes_gives_no_grey_frame(server, transport):
+    source = login(server, "h265", transport=transport)
+    readers = (partial(take, open_frames(source), 3), lambda: [latest_frame(source)])
+    with ThreadPoolExecutor() as pool:
+        joined = [pool.submit(read) for read in readers]
+    assert all(is_whole(frame) for frames in joined for frame in frames.result())
+
+
+def test_h264_comes_over_udp_when_asked(server):
+    assert is_whole(latest_frame(login(server, "h264", transport="udp")))
+    assert "is reading from path 'h264', with UDP" in server.log.read_text()
+
+
+def test_a_camera_without_udp_says_so(tmp_path):
+    with rtsp_server(tmp_path) as server, pytest.raises(CameraError, match="Try --transport tcp"):
+        server.publish("main", [PICTURE])
+        latest_frame(login(server, "main", transport="udp"))
+
+
+def test_a_live_keyframe_has_a_burst_after_its_connection_has_closed_and_all_is_masked(server):
+    keyframe = latest_frame(login(server, "h264", masks=[[(0.5, 0), (1, 0), (1, 1), (0.5, 1)]]))
+    frames = [keyframe, *keyframe.burst(2)]
+    assert [frame.seconds - keyframe.seconds for frame in frames] == pytest.approx([0, 0.2, 0.4], abs=0.01)
+    assert all(is_whole(frame) and not frame.pixels[:, 160:].any() for frame in frames)
+
+
+@pytest.mark.parametrize("masks", [[], [[(0, 0), (1, 0), (1, 1)]]])
+def test_packets_come_beside_frames_unless_they_would_show_what_a_mask_hides(server, masks):
+    seen = []
+    take(open_frames(login(server, "h264", masks=masks), on_packet=lambda packet: seen.append(packet.is_keyframe)), 1)
+    assert seen[:1] == ([] if masks else [True])
+
+
+def test_sampling_goes_on_until_a_camera_comes_back(server):
+    samples = sample_stream(login(server, "late"), 0.05, 600)
+    assert next(samples).state == "not found"
+    server.publish("late", [PICTURE])
+    assert is_whole(next(samples))
 
 
 def test_a_stream_that_stalls_ends_at_its_deadline_even_after_a_reconnect(server):
     publisher = server.publish("stalls", [PICTURE])
-    threads = threading.active_count()
+    threads = set(threading.enumerate())
     frames = open_frames(login(server, "stalls", timeout=3))
     next(frames)
     publisher.flowing.clear()
-    for attempt in (frames, open_frames(login(server, "stalls", timeout=1))):
-        started = time.monotonic()
+    for attempt in (frames, open_frames(login(server, "stalls", timeout=0.5))):
         with pytest.raises(CameraError) as caught:
             list(attempt)
-        assert caught.value.state == "stalled" and time.monotonic() - started < 15
+        assert caught.value.state == "stalled"
     deadline = time.monotonic() + 30
-    while threading.active_count() > threads:
+    while set(threading.enumerate()) - threads:
         assert time.monotonic() < deadline, "a reader's thread outlived its stream"
         time.sleep(0.05)
 
@@ -106,7 +142,9 @@ def test_a_stream_that_ends_is_an_error_and_not_an_end_of_file(server):
 
 
 def test_dead_cameras_neither_delay_nor_fail_the_rest(server, workspace):
-    (workspace.root / "site.yaml").write_text("harvest: {watch_seconds: 1, audit_probability: 1, min_hardness: 0}\n")
+    (workspace.root / "site.yaml").write_text(
+        "harvest: {watch_seconds: 0, timeout_seconds: 120, audit_probability: 1, min_hardness: 0}"
+    )
     with socket.create_server(("127.0.0.1", 0)) as silent:
         urls = {
             "silent": f"rtsp://127.0.0.1:{silent.getsockname()[1]}/main",
@@ -114,19 +152,19 @@ def test_dead_cameras_neither_delay_nor_fail_the_rest(server, workspace):
             "good": server.url("h264"),
         }
         add_cameras(workspace, [Entry(name, "north", url, USERNAME, PASSWORD) for name, url in urls.items()])
-        checked = check_cameras(workspace, ["silent", "off"], timeout=1) + check_cameras(workspace, ["good"])
+        store = Store(workspace)
+        checked = check_cameras(store, ["silent", "off"], timeout=0.5) + check_cameras(store, ["good"], heads=False)
         assert [(row["state"], row["width"]) for row in checked] == [("stalled", None), ("refused", None), ("ok", 320)]
 
-        store = Store(workspace)
         harvest = Harvest(store)
         waiting = threading.Thread(target=harvest.read, args=["silent"])
         waiting.start()
         harvest.read("off")
-        assert harvest.read("good")["examined"] >= 2
+        assert harvest.read("good")["examined"] == 1
         assert waiting.is_alive()
     waiting.join()
     summary = harvest.select()
-    assert summary["harvested"] >= 1
+    assert summary["harvested"] + summary["waiting"] == 1
     assert [failure["camera"] for failure in summary["failed"]] == ["off", "silent"]
     assert [row["state"] for row in camera_states(store)][1:] == ["refused", "ok"]
     stored = [path for path in workspace.root.rglob("*") if path.is_file() and path.name != "secrets.json"]

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from pipeline.cameras.scenes import find_change, is_grey, thumbnail
+from pipeline.cameras.zones import apply_masks
 
 YARD = cv2.resize(np.random.default_rng(0).integers(80, 140, (18, 32, 3), dtype=np.uint8), (1920, 1080))
 
@@ -46,6 +47,18 @@ def test_a_printed_clock_is_no_arrival():
 def test_another_view_or_size_changes_everything():
     assert change(YARD, YARD[::-1]).everything
     assert change(YARD, YARD[:, :1000]).everything
+
+
+def test_change_counts_only_inside_the_zone():
+    before, after = thumbnail(YARD), thumbnail(with_person(120))
+    assert find_change(before, after, 1080, [(0, 0), (0.4, 0), (0, 1)]) is None
+    assert len(find_change(before, after, 1080, [(0.4, 0), (1, 0), (0.4, 1)]).arrivals) == 1
+
+
+def test_a_large_mask_turns_neither_noise_nor_exposure_into_change():
+    masked = apply_masks(YARD, [[(0, 0), (0.7, 0), (0.7, 1), (0, 1)]])
+    before, after = (thumbnail(np.where(masked, filmed(YARD, seed, 20 * seed), 0)) for seed in (0, 1))
+    assert find_change(before, after, 1080) is None
 
 
 def test_infrared_is_grey():

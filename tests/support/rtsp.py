@@ -24,6 +24,20 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def free_udp_pair():
+    """RTP takes an even port, and RTCP the next."""
+    while True:
+        port = free_port() // 2 * 2
+        with (
+            socket.socket(type=socket.SOCK_DGRAM) as rtp,
+            socket.socket(type=socket.SOCK_DGRAM) as rtcp,
+            suppress(OSError),
+        ):
+            rtp.bind(("127.0.0.1", port))
+            rtcp.bind(("127.0.0.1", port + 1))
+            return port
+
+
 class Publisher(threading.Thread):
     """Loops over its pictures in real time. Clear `flowing` and it stays connected but sends nothing."""
 
@@ -55,8 +69,8 @@ class Publisher(threading.Thread):
 class RtspServer:
     """Anyone on loopback may publish; reading needs `USERNAME` and `PASSWORD`."""
 
-    def __init__(self, port, cleanup):
-        self.port, self._cleanup = port, cleanup
+    def __init__(self, port, pid, log, cleanup):
+        self.port, self.pid, self.log, self._cleanup = port, pid, log, cleanup
 
     def url(self, path):
         return f"rtsp://127.0.0.1:{self.port}/{path}"
@@ -70,12 +84,14 @@ class RtspServer:
 
 
 @contextmanager
-def rtsp_server(folder):
-    program, port = require("mediamtx"), free_port()
+def rtsp_server(folder, transports=("tcp",)):
+    program, port, udp = require("mediamtx"), free_port(), free_udp_pair()
     hashed = "sha256:" + base64.b64encode(hashlib.sha256(PASSWORD.encode()).digest()).decode()
     settings = dict.fromkeys(["rtmp", "hls", "webrtc", "srt", "api", "metrics", "pprof", "playback"], False) | {
         "rtspAddress": f"127.0.0.1:{port}",
-        "rtspTransports": ["tcp"],
+        "rtspTransports": transports,
+        "rtpAddress": f"127.0.0.1:{udp}",
+        "rtcpAddress": f"127.0.0.1:{udp + 1}",
         "readTimeout": "300s",
         "authInternalUsers": [
             {"user": "any", "permissions": [{"action": "publish"}]},
@@ -93,4 +109,4 @@ def rtsp_server(folder):
         while b"listener opened" not in (said := (folder / "mediamtx.log").read_bytes()):
             assert process.poll() is None and time.monotonic() < deadline, said
             time.sleep(0.05)
-        yield RtspServer(port, cleanup)
+        yield RtspServer(port, process.pid, folder / "mediamtx.log", cleanup)

@@ -16,7 +16,7 @@ class Harvest(Settings):
     min_hardness: float = Field(0.15, ge=0, le=1, description="Easier frames are never kept; 0 admits any change.")
     max_queue: int = Field(2000, ge=1, description="Unlabelled hard cases that are kept. Past it, the easiest go.")
     sample_seconds: float = Field(10, gt=0, le=3600, description="The time between two frames of a live stream.")
-    watch_seconds: float = Field(4, ge=0, le=3600, description="How long one harvest watches each live stream.")
+    watch_seconds: float = Field(30, ge=0, le=3600, description="How long one harvest watches each live stream.")
     timeout_seconds: float = Field(20, gt=0, le=600, description="The longest wait for a camera's next frame.")
 
     @property

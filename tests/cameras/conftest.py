@@ -1,0 +1,3 @@
+from tests.support.harvest import site
+
+__all__ = ["site"]

@@ -1,7 +1,7 @@
 """The sweep against a loop that runs NMS and a COCO evaluator for each of the paper's 861 cells.
 
-    python benchmarks/sweep.py --data FOLDER                       # labelled photos, through the starter model
-    python benchmarks/sweep.py --data truth.json --results raw.json
+    python -m benchmarks.sweep --data FOLDER --cells 40   # labelled photos, through the starter model
+    python -m benchmarks.sweep --data truth.json --results raw.json
 
 All three get the same candidates, those scoring 0.30 or more. Inference and reading files are not timed.
 """
@@ -27,9 +27,9 @@ from pipeline.datasets.formats.read import read_samples
 from pipeline.evaluation.choice import PAPER_CONFIDENCES
 from pipeline.evaluation.coco import read_comparison
 from pipeline.evaluation.matching import crowd_of
+from pipeline.evaluation.stages import collect_candidates
 from pipeline.evaluation.sweep import CONFIDENCES, IOUS, sweep
 from pipeline.inference.bundle import Bundle
-from pipeline.inference.detector import Detector
 from pipeline.inference.nms import suppress
 from pipeline.inference.starter import STARTER_BUNDLE
 
@@ -44,13 +44,11 @@ def load(data: Path, results: Path | None, photos: int) -> tuple[list[Sample], l
     params = Params()
     if results:
         files = read_comparison(data, [results], params)
-        return (
-            files.samples[:photos],
-            [found[found.scores >= LOWEST] for found in files.results[0][:photos]],
-            files.classes,
-        )
-    samples, detector = read_samples(data, params)[0][:photos], Detector(Bundle.open(STARTER_BUNDLE))
-    return samples, [detector.candidates(sample.pixels(), LOWEST) for sample in samples], params.classes
+        samples, candidates, classes = files.samples[:photos], files.results[0][:photos], files.classes
+    else:
+        samples, classes = read_samples(data, params)[0][-photos:], params.classes
+        candidates = collect_candidates(Bundle.open(STARTER_BUNDLE), samples)
+    return samples, [found[found.scores >= LOWEST] for found in candidates], classes
 
 
 def coco_rows(frames: Sequence[Detections], classes: Sequence[str]) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """The libraries that can run a bundle's ONNX file."""
 
+import os
 import sys
 import threading
 from pathlib import Path
@@ -10,7 +11,17 @@ from pipeline.core.settings.runtime import RuntimeName
 from pipeline.inference.frames import Network, Outputs
 
 CPU = "CPUExecutionProvider"
-GPUS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "ROCMExecutionProvider", "DmlExecutionProvider")
+GPUS: dict[str, dict[str, str]] = {
+    # By default CUDA times every algorithm anew for each input shape, and rounds to 19 bits.
+    "CUDAExecutionProvider": {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"},
+    "MIGraphXExecutionProvider": {},
+    "ROCMExecutionProvider": {},
+}
+
+
+def count_cores() -> int:
+    """The cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def load_network(path: Path, runtime: RuntimeName, threads: int) -> Network:
@@ -32,7 +43,7 @@ def _load_onnxruntime(path: Path, threads: int, *, gpu: bool) -> Network:
     options.intra_op_num_threads = threads
     # Threads that spin between frames would take cores from decoding and from other models.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    present = [name for name in GPUS if gpu and name in onnxruntime.get_available_providers()]
+    present = [(name, own) for name, own in GPUS.items() if gpu and name in onnxruntime.get_available_providers()]
     session = onnxruntime.InferenceSession(path, options, [*present, CPU])
 
     def run(image: Pixels) -> Outputs:
@@ -50,12 +61,19 @@ def _load_openvino(path: Path, threads: int) -> Network:
     except ImportError:
         raise UserError("OpenVINO is not installed. Run `pip install 'helmetloop[openvino]'`.") from None
 
-    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
-    request, turn = openvino.Core().compile_model(path, "CPU", settings).create_infer_request(), threading.Lock()
+    streams = max(1, count_cores() // threads) if threads else 1  # frames that may be in flight at once
+    settings = {
+        "NUM_STREAMS": streams,
+        "INFERENCE_NUM_THREADS": streams * threads,
+        "INFERENCE_PRECISION_HINT": "f32",  # some processors would default to 16 bits, which the gate did not judge
+        "ENABLE_CPU_PINNING": False,
+    }
+    model, own = openvino.Core().compile_model(path, "CPU", settings), threading.local()
 
     def run(image: Pixels) -> Outputs:
-        with turn:
-            outputs = request.infer({"image": image[None]})
+        if not hasattr(own, "request"):
+            own.request = model.create_infer_request()
+        outputs = own.request.infer({"image": image[None]})
         return outputs["boxes"][0], outputs["scores"][0]
 
     return run

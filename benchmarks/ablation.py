@@ -20,6 +20,7 @@ VARIANTS = {
     "focal loss, weighted 3 times": {"train": {"class_loss": "focal", "class_weight": 3}},
     "GHM-C as published": {"train": {"ghm": {"exponent": 1, "normalise": "bins"}}},
     "no cross links": {"model": {"cross_links": False}},
+    "with squeeze-excite": {"model": {"squeeze_excite": True}},
     "no Mosaic": {"train": {"mosaic": False}},
     "with the changed MBConv": {"model": {"wide_mbconv": True}},
     "with Mish": {"model": {"activation": "mish"}},
@@ -43,7 +44,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--results", type=Path, required=True, help="runs that this file holds are not repeated")
-    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--seconds", type=float, default=45)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     options = parser.parse_args()
     count_cpu_seconds()

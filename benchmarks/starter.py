@@ -15,7 +15,7 @@ from pipeline.inference.bundle import Bundle
 from pipeline.inference.starter import STARTER_BUNDLE
 
 RECIPE = Params(
-    train={"steps": 3600, "frozen_steps": 100, "frozen_stages": 2, "learning_rate": 2e-3, "validate_every": 600}
+    train={"steps": 7300, "frozen_steps": 100, "frozen_stages": 2, "frozen_depthwise": False, "learning_rate": 2e-3}
 )
 
 

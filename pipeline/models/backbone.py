@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import timm
-from timm.models.efficientnet import SqueezeExcite
+import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
@@ -17,13 +17,13 @@ from pipeline.models.layers import ACTIVATIONS
 class Backbone(nn.Module):
     """Maps (B, 3, H, W) in 0-255 to features at strides 8, 16 and 32."""
 
-    def __init__(self, settings: ModelSettings, pretrained: bool | Path) -> None:
+    def __init__(self, settings: ModelSettings, pretrained: bool | Path, typical: Tensor | None = None) -> None:
         super().__init__()
         source = _create(settings, pretrained)
         self.stem = nn.Sequential(source.conv_stem, source.bn1)
         self.stages = source.blocks[: settings.stages]
         if settings.wide_mbconv:
-            for block in (block for stage in self.stages for block in stage):
+            for block in self._blocks():
                 widen_block(block)
         self._widened = settings.wide_mbconv
         self.taps = (2, 4, settings.stages - 1)
@@ -33,6 +33,27 @@ class Backbone(nn.Module):
         self.scale = nn.Buffer(1 / 255 / like.new_tensor(source.pretrained_cfg["std"]).view(3, 1, 1))
         self._fixed: list[nn.Module] = []
         """Quicker copies of the frozen parts. A plain list keeps them out of the weights."""
+        if not settings.squeeze_excite:
+            if typical is not None:
+                self.fold_gates(typical)
+            for block in self._blocks():
+                block.se = nn.Identity()
+
+    @torch.no_grad()
+    def fold_gates(self, typical: Tensor) -> None:
+        """Multiply each block's mean squeeze-excite gate on `typical` pictures into the convolution that follows it.
+
+        A gate averages over the whole picture, so a network that keeps them and learns on crowded crops scores the
+        same head much lower in a mostly empty frame. Without them it is also quicker.
+        """
+        blocks, gates = self._blocks(), []
+        hooks = [block.se.gate.register_forward_hook(lambda _, __, gate: gates.append(gate)) for block in blocks]
+        self.eval()(typical)
+        self.train()
+        for block, gate, hook in zip(blocks, gates, hooks, strict=True):
+            hook.remove()
+            projection = block.conv_pwl if hasattr(block, "conv_pwl") else block.conv_pw
+            projection.weight *= gate.mean(0, keepdim=True)
 
     def freeze(self, stages: int, *, depthwise: bool = False) -> None:
         """Fix the stem and the first `stages` stages, and with `depthwise` the depthwise kernels of the others.
@@ -44,7 +65,7 @@ class Backbone(nn.Module):
         for part in parts:
             part.requires_grad_(part not in frozen)
         if depthwise and not self._widened:
-            for block in (block for stage in self.stages for block in stage):
+            for block in self._blocks():
                 block.conv_dw.requires_grad_(False)
         self._fixed = [_fold_norms(part) for part in frozen]
         self.train(self.training)
@@ -65,14 +86,8 @@ class Backbone(nn.Module):
                 tapped.append(feature)
         return tapped
 
-
-class _SqueezeExcite(SqueezeExcite):
-    """timm's block. A mean's gradient leaves channels-last order and slows every layer before it; a sum's does not."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        pooled = x.sum((2, 3), keepdim=True) / x[0, 0].numel() if self.training else x.mean((2, 3), keepdim=True)
-        gated: Tensor = x * self.gate(self.conv_expand(self.act1(self.conv_reduce(pooled))))
-        return gated
+    def _blocks(self) -> list[Any]:
+        return [block for stage in self.stages for block in stage]
 
 
 def _fold_norms(part: nn.Module) -> nn.Module:
@@ -116,7 +131,6 @@ def _create(settings: ModelSettings, pretrained: bool | Path) -> Any:
             pretrained=bool(pretrained),
             pretrained_cfg_overlay={"file": str(pretrained)} if isinstance(pretrained, Path) else None,
             act_layer=ACTIVATIONS[settings.activation],
-            se_layer=_SqueezeExcite,
             pad_type="",  # TensorFlow's padding costs a copy per layer and only shifts the grid, which the heads learn
         )
     except Exception as error:  # the hub's client raises errors of many families

@@ -45,7 +45,7 @@ def read_about(path: Path) -> About:
 
 def shares_backbone(path: Path, settings: ModelSettings) -> bool:
     """Whether a weights file can start off a network with these settings."""
-    body = {"backbone", "stages", "wide_mbconv"}
+    body = {"backbone", "stages", "wide_mbconv", "squeeze_excite"}
     return read_about(path).model.model_dump(include=body) == settings.model_dump(include=body)
 
 

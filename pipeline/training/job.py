@@ -27,6 +27,7 @@ from pipeline.models.weights import load_weights, read_about, save_weights, shar
 from pipeline.training.export import Deployed
 from pipeline.training.hardware import join_team
 from pipeline.training.loop import History, fit
+from pipeline.training.mosaic import Mosaics
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +74,7 @@ def train_weights(
 
     with join_team() as team:
         torch.manual_seed(params.train.seed)
-        model, warm = _initial_model(params, warm_start)
+        model, warm = _initial_model(train, params, warm_start)
         validate = partial(_validate, val, params) if any(len(sample.truth) for sample in val) else None
         history = fit(
             model, train, params, team, warm=warm, validate=validate, checkpoint=checkpoint, progress=progress
@@ -97,10 +98,11 @@ def train_weights(
     return Trained(lineage, metrics, checkpoint)
 
 
-def _initial_model(params: Params, warm_start: Path | None) -> tuple[EfficientDet, bool]:
+def _initial_model(train: Sequence[Sample], params: Params, warm_start: Path | None) -> tuple[EfficientDet, bool]:
     """The model, and whether all of it is trained already."""
     if warm_start is None:
-        return EfficientDet(params.model, params.classes, params.train.backbone_weights or True), False
+        typical, _ = Mosaics(train, params)[0]
+        return EfficientDet(params.model, params.classes, params.train.backbone_weights or True, typical), False
     model = EfficientDet(params.model, params.classes)
     load_weights(model, warm_start)
     return model, read_about(warm_start).model == params.model

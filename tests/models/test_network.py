@@ -60,6 +60,16 @@ def test_frozen_stages_compute_the_same_with_their_norms_folded(wide):
     assert set(backbone.state_dict()) == names
 
 
+def test_folded_gates_compute_the_same_on_the_picture_that_they_were_fixed_on():
+    image, backbones = torch.rand(1, 3, 64, 64) * 255, []
+    for gated in (True, False):
+        torch.manual_seed(0)
+        backbones.append(Backbone(ModelSettings(squeeze_excite=gated), False, image).eval())
+    assert not [name for name in backbones[1].state_dict() if ".se." in name]
+    for expected, actual in zip(*(backbone(image) for backbone in backbones), strict=True):
+        assert (actual - expected).abs().max() < 1e-3 * expected.abs().max()
+
+
 def test_the_paper_s_preset_has_five_levels_and_mish_throughout():
     model = EfficientDet(Params(preset="cross-d1-paper").model, ("helmet", "head")).eval()
     assert model(torch.zeros(1, 96, 160, 3, dtype=torch.uint8)).anchors[:, 2].unique().tolist() == [8, 16, 32, 64, 128]

@@ -14,6 +14,7 @@ class ModelSettings(Settings):
     backbone: str = Field("tf_efficientnet_b1.ns_jft_in1k", description="An EfficientNet that timm knows.")
     stages: int = Field(6, ge=6, le=7, description="Backbone stages kept. The seventh holds 37% of B1's weights.")
     wide_mbconv: bool = Field(False, description="The paper's extra 3x3 and dilated convolutions in each block.")
+    squeeze_excite: bool = Field(True, description="Keep the blocks' gates. `cross-d1` fixes them at their mean.")
     activation: Literal["swish", "mish"] = "swish"
     top_level: int = Field(5, ge=5, le=7, description="The pyramid runs from P3 to this level.")
     width: int = Field(88, ge=8, le=1024, description="Channels in the pyramid and the heads.")

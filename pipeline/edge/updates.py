@@ -105,7 +105,7 @@ class Updates:
         """Download, verify and self-test a model."""
         model, failed = signed.model, self.folder.read().failed
         if refuse_failed and model in failed:
-            raise UserError(f"Model {model[:12]} failed here ({failed[model]}). `helmetloop edge resume` retries it.")
+            raise UserError(f"Model {model[:12]} failed here; `helmetloop edge resume` retries it: {failed[model]}")
         if model in self.unusable:
             raise UserError(self.unusable[model])
         files = None

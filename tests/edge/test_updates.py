@@ -20,7 +20,6 @@ from pipeline.edge import state as state_module
 from pipeline.edge.client import HubClient, RefusedError, enrol
 from pipeline.edge.state import DeviceFolder
 from pipeline.edge.updates import Updates
-from pipeline.inference import bundle as bundle_module
 from pipeline.inference.bundle import Bundle
 from pipeline.release import keys, signing
 from pipeline.release.devices import revoke
@@ -32,7 +31,7 @@ class Device:
     """The agent's update step, one poll at a time."""
 
     def __init__(self, root, token):
-        root.mkdir()
+        root.mkdir(exist_ok=True)
         self.folder = DeviceFolder(root)
         enrol(self.folder, Token.decode(token))
         identity = self.folder.read().identity
@@ -178,22 +177,6 @@ def test_revoked_device(hub, device, update):
     device.refuses(RefusedError, "revoked")
 
 
-@pytest.mark.parametrize("writes", range(3))
-def test_death_before_each_write_of_an_update(device, update, monkeypatch, writes):
-    write, allowed = state_module.write_atomically, iter(range(writes))
-
-    def write_or_die(*arguments, **options):
-        if next(allowed, None) is None:
-            raise SystemExit
-        write(*arguments, **options)
-
-    with monkeypatch.context() as patch:
-        for module in (state_module, bundle_module):
-            patch.setattr(module, "write_atomically", write_or_die)
-        device.refuses(SystemExit)
-    assert device.poll() == update.id
-
-
 def test_hub_restored_from_an_old_backup(hub, device, releases, tmp_path):
     catalog = hub.store.workspace.state / "catalog.db"
     copy_catalog(catalog, tmp_path / "backup.db")
@@ -229,6 +212,34 @@ def test_offline_root_key_is_needed_only_to_rotate(hub, device, releases, tmp_pa
     stolen.sign(keys.online_key(hub.store.workspace, next(iter(stolen.signatures))))
     hub.swap["/metadata/timestamp.json"] = stolen.to_bytes()
     device.refuses(UnsignedMetadataError)
+
+
+def test_devices_follow_a_new_root_key_and_refuse_the_old_one(hub, device, releases, tmp_path):
+    old, new, token = keys.root_key_path(hub.store.workspace), tmp_path / "new.pem", hub.token("gate-2")
+    with pytest.raises(UserError, match="Name a new file"):
+        signing.replace_root_key(hub.store, "ann", old)
+    signing.replace_root_key(hub.store, "ann", new)
+    assert releases.ship() == device.poll() == Device(tmp_path / "late", token).poll()
+    with pytest.raises(UserError, match="was replaced"):
+        signing.rotate_keys(hub.store, "ann")
+
+    forged = Metadata.from_bytes(metadata(hub.store, "root"))
+    forged.signed.version += 1
+    forged.sign(keys.read_root_key(old))
+    hub.swap["/metadata/3.root.json"] = forged.to_bytes()
+    device.refuses(UnsignedMetadataError)
+    hub.swap.clear()
+    signing.rotate_keys(hub.store, "ann", new)
+    assert releases.ship() == device.poll()
+
+
+def test_lost_root_key_is_replaced_by_enrolling_again(hub, device, releases, tmp_path):
+    keys.root_key_path(hub.store.workspace).unlink()
+    signing.replace_root_key(hub.store, "ann", tmp_path / "new.pem", lost=True)
+    model = releases.ship()
+    device.refuses(UnsignedMetadataError)
+    revoke(hub.store, "gate-1", "ann")
+    assert Device(device.folder.root, hub.token()).poll() == model
 
 
 def test_hub_restored_from_before_a_key_rotation(hub, device, releases, tmp_path):

@@ -81,10 +81,10 @@ class AgentProcess:
 
     def __init__(self, root, token, frames, poll):
         root.mkdir(parents=True)
-        self.state, self._lines = root / "state", root / "lines"
+        self.state, self.log, self._lines = root / "state", root / "log", root / "lines"
         command = [sys.executable, "-m", "pipeline", "edge", "run", "--threads", "1", "--poll", str(poll)]
         command += ["--state", self.state, "--source", frames]
-        with self._lines.open("w") as out, (root / "log").open("w") as log:
+        with self._lines.open("w") as out, self.log.open("w") as log:
             self.process = subprocess.Popen(
                 command, env=os.environ | {"HELMETLOOP_TOKEN": token}, stdout=out, stderr=log
             )
@@ -92,6 +92,10 @@ class AgentProcess:
     def served(self):
         """Every model whose detections it has put out."""
         return {json.loads(line)["model"] for line in self._lines.read_text().split("\n")[:-1]}
+
+    def timestamp(self):
+        """The newest that it has verified."""
+        return next(self.state.glob("metadata/*/timestamp.json")).read_bytes()
 
     def stop(self):
         self.process.terminate()

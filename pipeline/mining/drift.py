@@ -23,8 +23,8 @@ AFTERMATH = timedelta(days=7)
 
 HALF_HOUR, HALF_HOURS, DAY = 1800, 48, 86400
 KEPT_DAYS, MIN_DAYS = 14, 3
-MIN_GLANCES, MIN_SPAN, MAX_GAP = 3, timedelta(minutes=30), timedelta(hours=3)
-"""A drift is this many strange glances in a row, over this long. A lorry or a cloud has passed by then."""
+MIN_GLANCES, MIN_SPAN, MAX_GAP = 3, timedelta(minutes=20), timedelta(hours=3)
+"""A drift is this many strange glances in a row, over this long. A puff of steam has passed by then."""
 WIDTH, HEIGHT = 80, 45
 MAX_GREY_TINT = 1.0
 FOG_RATIO, LIGHT_RATIO = 0.6, 2.0
@@ -87,7 +87,7 @@ class DriftWatch:
 def _measure(pixels: Pixels, seconds: float) -> Glances:
     small = cv2.resize(pixels, (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA).astype(np.float32)
     light = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
-    detail = light - cv2.GaussianBlur(light, (0, 0), 2)
+    detail = light - cv2.GaussianBlur(light, (0, 0), 1)
     # Infrared may be purple or green, but it is one tint throughout.
     brightness = float(light.mean()) + 1
     tint = small.mean(axis=(0, 1)) / brightness
@@ -102,10 +102,10 @@ def _strangeness(present: Glances, past: Glances) -> str | None:
     if len(set(np.round((present["seconds"] - past["seconds"]) / DAY))) < MIN_DAYS:
         return None
     alike = past[past["grey"] == present["grey"]]
+    if present["contrast"] < FOG_RATIO * np.quantile((alike if len(alike) else past)["contrast"], 0.25):
+        return "fog"
     if not len(alike):
         return "infrared" if present["grey"] else "colour"
-    if present["contrast"] < FOG_RATIO * alike["contrast"].min():
-        return "fog"
     if not alike["brightness"].min() / LIGHT_RATIO < present["brightness"] < alike["brightness"].max() * LIGHT_RATIO:
         return "light"
     if _same_view(present, past).any():

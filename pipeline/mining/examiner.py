@@ -15,24 +15,21 @@ from pipeline.cameras.sources import CameraFrame
 from pipeline.cameras.zones import in_zone
 from pipeline.core.images import Pixels
 from pipeline.core.settings.cameras import Camera
-from pipeline.core.splits import split_of
+from pipeline.core.splits import slot_of, split_of
 from pipeline.inference.hardness import Hardness, disagreement, judge, noticed, unsteady_tracks
 from pipeline.inference.tracking import Tracker
 from pipeline.mining import still_heads
-from pipeline.mining.admission import Case, admit, is_off_limits
-from pipeline.mining.audit import Audit, slot_of
+from pipeline.mining.admission import Case, admit
+from pipeline.mining.audit import Audit, record_drawn, store_drawn
 from pipeline.mining.champions import Champions, Scored
 from pipeline.mining.drift import CAUSES, DriftWatch
 from pipeline.mining.notes import Notes, Strangeness
-from pipeline.mining.rows import Row, describe, group_of
-from pipeline.store.catalog import insert
+from pipeline.mining.rows import Row, group_of
 from pipeline.store.store import Store
 from pipeline.store.tables.cameras import CameraState, Drift, Habit
-from pipeline.store.tables.frames import Frame
 
 COUNTS = ("examined", "held_out", "unhealthy", "unchanged", "scored", "audit")
 """Each examined frame is counted once more: from a val or test hour, or as one of the next three."""
-AUDIT_REASON = "Drawn at random, to measure the model fairly."
 REMEMBERED_SLOTS = 48
 BURST_HARDNESS, BURST_PAUSE = 0.35, timedelta(minutes=5)
 """A burst costs as much as five frames, so it needs a frame this hard, and this long since the camera's last."""
@@ -106,10 +103,7 @@ class Examiner:
         for drift in self._drifts.values():
             session.merge(Drift(camera=camera.name, since=drift.since, until=drift.until, kind=drift.kind))
         session.flush()
-        for row in self._audit_frames:
-            if not is_off_limits(session, camera, row["id"], row["captured_at"]):
-                add = insert(session, Frame).values(row).on_conflict_do_nothing().returning(Frame.id)
-                self.counts["audit"] += session.scalar(add) is not None
+        self.counts["audit"] += sum(record_drawn(session, self._site, camera, row) for row in self._audit_frames)
         if self._cases:
             admit(session, self._site, camera, self._cases)
         self._watch.unsaved, self._drifts, self._audit_frames, self._cases = {}, {}, [], []
@@ -130,15 +124,8 @@ class Examiner:
         if opens_slot and self._site.harvest.audit_probability is None:
             change = self._change(frame)
             chance = self._audit.slot_chance(moment, moving=bool(change and len(change.arrivals)))
-        if chance is None:
-            return
-        row, group = describe(self._site, camera.plant, frame), group_of(camera, moment)
-        with self._store.read() as session:
-            if is_off_limits(session, camera, row["id"], moment):
-                return
-        self._store.frames.put(row.pop("jpeg"))
-        row.update(camera=camera.name, group=group, split=split_of(group))
-        self._audit_frames.append(row | {"origin": "audit", "probability": chance, "reason": AUDIT_REASON})
+        if chance and (row := store_drawn(self._store, camera, frame, chance)):
+            self._audit_frames.append(row)
 
     def _mine(self, frame: CameraFrame, change: Change) -> None:
         camera, moment, notes = self._camera, frame.captured_at, self._notes

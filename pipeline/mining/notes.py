@@ -28,9 +28,8 @@ class Notes(BaseModel):
 
     slots: list[int] = []
     """The latest five-minute slots whose first frame was looked at."""
-    busy_by_day: float = 0.2
-    busy_by_night: float = 0.2
-    """The running share of audit slots with movement."""
+    busy: list[float] = [0.2, 0.2]
+    """The running share of audit slots with movement, by day and by night."""
     last_burst_at: datetime | None = None
     still_heads: list[StillHead] = []
     strangeness: Strangeness | None = None

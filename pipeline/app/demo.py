@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from pipeline.datasets.formats.read import read_samples
 from pipeline.labeling.status import queue_state
 from pipeline.release.decisions import approve
 from pipeline.release.devices import create_enrolment, device_states
+from pipeline.release.rollout import fleet_progress
 from pipeline.services.addresses import endpoint
 from pipeline.services.lifecycle import cause_of_death
 from pipeline.services.processes import plain_environment, running_pid, start_process
@@ -31,7 +32,7 @@ from pipeline.store.store import Store
 
 FLEET = "default"
 DEVICES = ("edge-1", "edge-2", "edge-3")
-DEVICE_FRAMES = 8
+DEVICE_FRAMES = 6
 DEVICE_SECONDS = 180
 FOOTAGE_FOLDER = "simulated-cameras"
 
@@ -66,6 +67,8 @@ def prepare_workspace(folder: Path, plan: Plan) -> Workspace:
     write_atomically(root / FOOTAGE_FOLDER / ".gitignore", b"*\n")
     # The simulated cameras give one frame an hour, so the audit keeps them all.
     _edit(root / "site.yaml", "harvest", daily_budget=plan.daily_budget, audit_probability=1)
+    # Each agent sees a few frames, and they share cores, which makes their times unsteady.
+    _edit(root / "site.yaml", "rollout", people=3, slowdown=20)
     _edit(root / "params.yaml", "train", steps=plan.steps)
     _edit(root / "params.yaml", "sweep", certainty=plan.sweep_certainty)
     add_cameras(Workspace(root), [Entry(name, PLANT, f"{FOOTAGE_FOLDER}/{name}") for name in CAMERAS])
@@ -107,7 +110,9 @@ def run_loop(
     if passed := retrain["gate"] == "pass":
         say("The gate passed; the simulated approver approves")
         approve(store, model, FLEET, "simulated-approver", "The demo approves what the gate passes.")
-    say("Rolling out the new model" if passed else f"The gate says {retrain['gate']}, so the starter model stays")
+        _follow_rollout(store, say)
+    else:
+        say(f"The gate says {retrain['gate']}, so the starter model stays")
     run_flow("rollout")
     detecting = _wait_for_agents(store, model if passed else starter)
     return {
@@ -138,19 +143,40 @@ def _start_agents(store: Store) -> None:
     hub = endpoint(workspace, "hub").url
     for name, camera in zip(DEVICES, CAMERAS, strict=False):
         frames = sorted((workspace.root / FOOTAGE_FOLDER / camera).iterdir())[:DEVICE_FRAMES]
-        command: list[str | Path] = [sys.executable, "-m", "pipeline", "edge", "run", "--threads", "1", "--poll", "3"]
+        command: list[str | Path] = [sys.executable, "-m", "pipeline", "edge", "run", "--threads", "1", "--poll", "1"]
         command += ["--state", workspace.state / "devices" / name, *(f"--source={frame}" for frame in frames)]
         token = create_enrolment(store, name, FLEET, hub, by="demo")
         start_process(workspace, name, command, environment=plain_environment() | {"HELMETLOOP_TOKEN": token})
 
 
+def _follow_rollout(store: Store, say: Say) -> None:
+    stage = None
+    for _ in _while_agents_run(store):
+        rollout = fleet_progress(store)[FLEET]["rollout"]
+        if rollout["status"] == "done":
+            return
+        if rollout["status"] not in ("running", "paused"):
+            break
+        if rollout["stage"] != stage:
+            stage = rollout["stage"]
+            say(f"Rolling out: {stage}")
+    raise UserError(f"The rollout is {rollout['status']} in {rollout['stage']}: {rollout['detail']}")
+
+
 def _wait_for_agents(store: Store, model: str) -> int:
     """How many agents report frames that they examined with `model`."""
-    deadline = time.monotonic() + DEVICE_SECONDS
-    while True:
+    for _ in _while_agents_run(store):
         detecting = sum(device["running"] == model and device["frames"] > 0 for device in device_states(store))
-        if detecting == len(DEVICES) or time.monotonic() > deadline:
-            return detecting
+        if detecting == len(DEVICES):
+            break
+    return detecting
+
+
+def _while_agents_run(store: Store) -> Iterator[None]:
+    """Yields a few times a second, for `DEVICE_SECONDS`."""
+    deadline = time.monotonic() + DEVICE_SECONDS
+    while time.monotonic() < deadline:
+        yield
         for name in DEVICES:
             if not running_pid(store.workspace, name):
                 raise UserError(f"The agent {name} stopped: {cause_of_death(store.workspace, name)}")

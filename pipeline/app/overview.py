@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import func, select
 
 from pipeline.labeling.status import queue_state
-from pipeline.mining.status import camera_states
+from pipeline.mining.status import camera_states, drift_alerts, evidence
 from pipeline.release.decisions import pending
 from pipeline.release.rollout import fleet_progress
 from pipeline.services.lifecycle import states
@@ -25,8 +25,10 @@ def overview(store: Store) -> dict[str, Any]:
         "workspace": str(store.workspace.root),
         "services": [asdict(service) for service in states(store.workspace)],
         "cameras": camera_states(store),
+        "drift": drift_alerts(store),
         "frames": sum(stored for _, stored, _ in rows),
         "labelled": dict.fromkeys(("train", "val", "test"), 0) | {split: labelled for split, _, labelled in rows},
+        "evidence": evidence(store),
         "queue": queue_state(store),
         "dataset": dataset,
         "pending": pending(store),

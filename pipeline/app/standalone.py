@@ -8,6 +8,7 @@ from typing import Any
 
 from pipeline.app.layout import WEIGHTS_FILE
 from pipeline.core.errors import UserError
+from pipeline.core.progress import Progress
 from pipeline.core.samples import Sample
 from pipeline.core.settings.params import Params
 from pipeline.evaluation.metrics import average_precision
@@ -18,7 +19,7 @@ from pipeline.models.weights import shares_backbone
 from pipeline.training.export import export_bundle
 from pipeline.training.job import train_weights
 
-Meter = Callable[[str], AbstractContextManager[Callable[[float, float], None]]]
+Meter = Callable[[str], AbstractContextManager[Progress]]
 WORK_FOLDER = ".training"
 
 

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from pipeline.app.layout import BUILD, INCUMBENTS, REPORTS, WARM_START
+from pipeline.app.layout import BUILD, INCUMBENTS, MATCHER, REPORTS, RUNTIMES, WARM_START
 from pipeline.core.errors import UserError
 from pipeline.core.workspace import Workspace
 from pipeline.datasets.repository import init_repository
@@ -24,6 +24,6 @@ def create_workspace(folder: Path) -> Workspace:
         if not (folder / name).exists():
             shutil.copyfile(TEMPLATES / name, folder / name)
     workspace = Workspace(folder)
-    init_repository(workspace, [f"/{path}" for path in (WARM_START, INCUMBENTS, BUILD, REPORTS)])
+    init_repository(workspace, [f"/{path}" for path in (WARM_START, INCUMBENTS, RUNTIMES, MATCHER, BUILD, REPORTS)])
     Store(workspace)
     return workspace

@@ -3,12 +3,14 @@
 import json
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Annotated
 
 import typer
+
+from pipeline.core.progress import Progress
 
 LOG_SECONDS = 20
 
@@ -23,6 +25,11 @@ def print_json(value: object) -> None:
 def note(text: str) -> None:
     """A line on standard error, which `--json` leaves free for people."""
     typer.echo(text, err=True)
+
+
+def counted(counts: Mapping[str, int], none: str = "none") -> str:
+    """`3 helmet, 1 head`, leaving out what there is none of."""
+    return ", ".join(f"{count} {name}" for name, count in counts.items() if count) or none
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -41,7 +48,7 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
 
 @contextmanager
-def progress(title: str, log_prefix: str = "") -> Iterator[Callable[[float, float], None]]:
+def progress(title: str, log_prefix: str = "") -> Iterator[Progress]:
     """Show the share done and the time left on standard error. Call what it yields with (done, total).
 
     A terminal gets a bar. A log gets a line now and then, which starts with `log_prefix`.
@@ -50,14 +57,14 @@ def progress(title: str, log_prefix: str = "") -> Iterator[Callable[[float, floa
         yield _log_lines(log_prefix + title)
         return
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import Progress as Bars
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
+    with Bars(console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
         task = bars.add_task(title, total=None)
         yield lambda done, total: bars.update(task, completed=done, total=total)
 
 
-def _log_lines(title: str) -> Callable[[float, float], None]:
+def _log_lines(title: str) -> Progress:
     started = logged = time.monotonic()
 
     def report(done: float, total: float) -> None:

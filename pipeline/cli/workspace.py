@@ -1,13 +1,13 @@
 """`init` and `status`."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from pipeline.cli.output import JsonFlag, print_json, print_table
+from pipeline.cli.output import JsonFlag, counted, print_json, print_table
 
 app = typer.Typer()
 
@@ -57,20 +57,30 @@ def _rows(state: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for service in state["services"]:
         yield service["name"], f"{service['state']}  {service['url'] or ''}"
     cameras = Counter(camera["state"] for camera in state["cameras"])
-    yield "cameras", _counts(cameras.items()) or "none; add one with `helmetloop cameras add`"
+    yield "cameras", counted(cameras, "none; add one with `helmetloop cameras add`")
     for camera in state["cameras"]:
         if camera["cause"]:
             yield f"  {camera['name']}", camera["cause"]
-    yield "frames", f"{state['frames']} kept; labelled: {_counts(state['labelled'].items()) or 'none'}"
-    yield "queue", _counts(state["queue"].items()) or "empty"
+    for alert in state["drift"]:
+        yield f"  {alert['camera']}", f"drift since {alert['since'][:16]} UTC: {alert['cause']}"
+    yield "frames", f"{state['frames']} kept; labelled: {counted(state['labelled'])}"
+    yield "test set", _evidence(state["evidence"])
+    for plant in state["evidence"]["plants"]:
+        yield f"  {plant['plant']}", _evidence(plant)
+    yield "queue", counted({name.replace("_", " "): count for name, count in state["queue"].items()}, "empty")
     yield "dataset", (state["dataset"] or "none yet")[:12]
     for row in state["pending"]:
         yield "to decide", f"{row['model'][:12]} for fleet {row['fleet']}, gate: {row['verdict']}"
     for name, fleet in state["fleets"].items():
-        devices = _counts((key, len(names)) for key, names in fleet.items() if isinstance(names, list))
+        devices = counted({key: len(names) for key, names in fleet.items() if isinstance(names, list)})
         proof = "passed the gate" if fleet["proven"] else "unproven here"
-        yield f"fleet {name}", f"champion {fleet['champion'][:12]} ({proof}); devices: {devices or 'none'}"
+        yield f"fleet {name}", f"champion {fleet['champion'][:12]} ({proof}); devices: {devices}"
+        if rollout := fleet["rollout"]:
+            yield "  rollout", f"{rollout['model'][:12]}, {rollout['stage']}: {rollout['status']}. {rollout['detail']}"
 
 
-def _counts(pairs: Iterable[tuple[str, int]]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in pairs if count)
+def _evidence(row: dict[str, Any]) -> str:
+    found = (
+        f"{row['heads']} bare heads in {row['groups']} hours or drills; the gate needs {row['groups_needed']} or more"
+    )
+    return f"{found}. {row['unlabelled']} test frames wait for labels" if row["unlabelled"] else found

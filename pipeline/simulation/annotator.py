@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from secrets import token_hex
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx
-from label_studio_sdk import LabelStudio
 
 from pipeline.core.detections import Detections
 from pipeline.core.errors import UserError
 from pipeline.core.settings.services import Endpoint
+from pipeline.labeling.annotators import add_annotator
 from pipeline.labeling.client import explained, http_client, task_pages, where
 from pipeline.labeling.project import open_project
 from pipeline.labeling.regions import to_regions
@@ -29,7 +28,7 @@ def annotate(store: Store, server: Endpoint, truth: Callable[[dict[str, Any]], D
     submitted = 0
     with explained(server), lease(store, "simulated-annotator", wait=True), http_client(server) as browser:
         client, project = open_project(store, server)
-        _log_in(browser, client, f"simulated-annotator-{project}@localhost", store)
+        _log_in(browser, server, f"simulated-annotator-{project}@localhost", store)
         for tasks in task_pages(client, project, "data", UNTOUCHED):
             with store.read() as session:
                 results = {
@@ -53,17 +52,14 @@ def _submit(browser: httpx.Client, project: int, results: dict[int, list[dict[st
     _post(browser, f"/api/dm/actions?id=predictions_to_annotations&project={project}", json=action)
 
 
-def _log_in(browser: httpx.Client, owner: LabelStudio, email: str, store: Store) -> None:
-    """Join by the invitation link, as a person would, unless an earlier run did."""
-    form = {"email": email, "password": store.workspace.secrets.ensure("simulated-annotator-password")}
-    page = "/user/login/"
-    if email not in (user.email for user in owner.users.list()):
-        invitation = browser.get("/api/invite", headers=owner.get_auth_headers()).raise_for_status().json()
-        page = f"/user/signup/?{urlsplit(invitation['invite_url']).query}"
-    browser.cookies.clear()
-    browser.get(page).raise_for_status()
-    if not browser.post(page, data=form, headers=_csrf(browser)).is_redirect:
-        raise UserError(f"Label Studio refuses the login of {email}. Use a new workspace for a simulation.")
+def _log_in(browser: httpx.Client, server: Endpoint, login: str, store: Store) -> None:
+    """The first run makes the login, and keeps its password for later ones."""
+    password = store.workspace.secrets.ensure(f"{login}-password", lambda: add_annotator(server, login)["password"])
+    browser.get("/user/login/").raise_for_status()
+    if not browser.post(
+        "/user/login/", data={"email": login, "password": password}, headers=_csrf(browser)
+    ).is_redirect:
+        raise UserError(f"Label Studio refuses the login of {login}. Use a new workspace for a simulation.")
 
 
 def _post(browser: httpx.Client, path: str, json: object) -> None:

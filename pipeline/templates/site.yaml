@@ -7,8 +7,13 @@ cameras: []
 harvest:
   daily_budget: 200  # frames a day for annotators, over all cameras
 
+rollout:
+  people: 200        # how many a new model must see in each stage before the next
+
 schedules:           # cron, in UTC; null turns one off. Changes apply at the next `helmetloop up` after `down`
   harvest: "*/5 * * * *"
   label: "*/10 * * * *"
   retrain: "0 18 * * *"
+  drift: "30 * * * *"
   rollout: "*/10 * * * *"
+  retention: "0 17 * * *"

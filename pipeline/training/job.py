@@ -3,7 +3,7 @@
 import csv
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from pipeline.core.drawing import draw_detections, side_by_side
 from pipeline.core.errors import UserError
 from pipeline.core.files import canonical_json, hash_bytes, hash_file
 from pipeline.core.images import encode_jpeg
+from pipeline.core.progress import Progress
 from pipeline.core.samples import Sample
 from pipeline.core.settings.params import Params
 from pipeline.core.splits import unit_hash
@@ -55,7 +56,7 @@ def train_weights(
     checkpoints: Path,
     warm_start: Path | None = None,
     dataset: str | None = None,
-    progress: Callable[[float, float], None] = lambda done, total: None,
+    progress: Progress = lambda done, total: None,
 ) -> Trained | None:
     """Fit on the train frames, pick the checkpoint on val, and write `weights` and `reports`.
 

@@ -12,6 +12,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from pipeline.core.errors import UserError
+from pipeline.core.progress import Progress
 from pipeline.core.samples import Sample
 from pipeline.core.settings.params import Params
 from pipeline.core.settings.training import TrainSettings
@@ -51,7 +52,7 @@ def fit(
     warm: bool,
     validate: Callable[[EfficientDet], float] | None,
     checkpoint: Path,
-    progress: Callable[[float, float], None],
+    progress: Progress,
 ) -> History:
     """Train `model` in place, resuming from `checkpoint`, and leave it with the weights that `validate` liked best."""
     settings, device = params.train, team.device

@@ -9,7 +9,7 @@ from pipeline.cli.output import JsonFlag, note, print_json, progress
 
 app = typer.Typer(help="Train the matcher that finds a doubtful worker again in an area's other cameras.")
 
-FEW_FOUND = 0.1
+FEW_FOUND = 0.5
 
 
 @app.command()

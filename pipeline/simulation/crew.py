@@ -106,8 +106,8 @@ def _clutter(view: int) -> Pixels:
 def _draw(canvas: Canvas, worker: Worker, place: Floats, facing: float, stride: float) -> Floats:
     """Draw a worker, and return the head's box. From the side the body is narrower, and from behind it has no band."""
     jacket, trousers, band, shell = worker.outfit
-    radius, front = 7.5 + 2.5 * place[1], np.sin(facing)
-    x, y = WIDTH * (0.5 + 0.45 * place[0]), 90 + 45 * place[1]
+    radius, front = 6 + 1.5 * place[1], np.sin(facing)
+    x, y = WIDTH * (0.5 + 0.45 * place[0]), 90 + 65 * place[1]
     half = radius * worker.build * (1 + 0.4 * abs(front))
     for side in (-1, 1):
         swing = side * stride * radius * np.cos(facing)

@@ -12,6 +12,7 @@ from pipeline.core.errors import UserError
 from pipeline.core.settings.cameras import Camera
 from pipeline.core.watching import Orders, WatchedCamera
 from pipeline.core.workspace import Workspace
+from pipeline.mining.audit import even_chance
 from pipeline.store.catalog import insert
 from pipeline.store.store import Store
 from pipeline.store.tables.alarms import Assignment
@@ -70,6 +71,7 @@ def orders_for(store: Store, device: Device) -> Orders:
         mutes=[mute for mute in silences(store) if mute.camera not in others],
         settings=site.edge,
         min_hardness=site.harvest.min_hardness,
+        audit_chances={camera.name: even_chance(site, camera) for camera in cameras},
     )
 
 

@@ -63,6 +63,8 @@ class Orders(Message):
     mutes: list[Silence] = Field(default_factory=list)
     settings: Edge = Edge()
     min_hardness: float = Harvest().min_hardness
+    audit_chances: dict[str, Share] = Field(default_factory=dict)
+    """By camera, for `slot_is_drawn`."""
 
     @field_validator("settings", mode="before")
     @classmethod
@@ -98,16 +100,21 @@ class Prediction(Message):
     box: Box
 
 
-class HardCaseMessage(Message):
-    """A frame that a device's model found hard."""
+class FrameMessage(Message):
+    """A frame for labelling. As such, it is one that the audit drew."""
 
     camera: str
     captured_at: AwareDatetime
+    jpeg: Base64Bytes = Field(repr=False)
+
+
+class HardCaseMessage(FrameMessage):
+    """A frame that a device's model found hard."""
+
     model: Digest
     hardness: Share
     reason: Text
     predictions: list[Prediction] = Field(max_length=1000)
-    jpeg: Base64Bytes = Field(repr=False)
 
 
 def _known_keys(fields: Any, model: type[Settings]) -> object:

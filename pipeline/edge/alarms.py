@@ -1,6 +1,6 @@
 """Deciding which of one camera's people raise an alarm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Literal
 from weakref import WeakKeyDictionary
@@ -31,9 +31,8 @@ class AlarmRules:
 
     def judge(
         self, tracks: list[Track], size: Size, confirm_frames: int, is_cleared: Callable[[Track], bool]
-    ) -> list[tuple[Track, Outcome]]:
-        """What is new for the people who are seen in one frame."""
-        news = []
+    ) -> Iterator[tuple[Track, Outcome]]:
+        """What is new for the people who are seen in one frame. One by one, so that no alarm waits for the next."""
         for track in tracks:
             had = self._outcomes.setdefault(track, set())
             if "raised" in had or not _is_bare(track, confirm_frames):
@@ -43,8 +42,7 @@ class AlarmRules:
             outcome = self._decide(track, size, is_cleared)
             if outcome not in had:
                 had.add(outcome)
-                news.append((track, outcome))
-        return news
+                yield track, outcome
 
     def open_places(self, tracks: list[Track], size: Size, seconds: float) -> CouldAlarm:
         """A test for the next frame: in the zone, not muted, and not on one of these who has alarmed already."""

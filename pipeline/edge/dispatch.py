@@ -24,6 +24,7 @@ HUB_PATHS: dict[Kind, str] = {
     "alarm": "/uploads/alarms",
     "snapshot": "/uploads/alarms/{id}/snapshot",
     "clip": "/uploads/alarms/{id}/clip",
+    "audit_frame": "/uploads/audit-frames",
     "hard_case": "/uploads/hard-cases",
 }
 TOPICS: dict[Route, str] = {"hub": "Uploads", "webhook": "Webhook", "mqtt": "MQTT"}
@@ -80,6 +81,8 @@ class Dispatcher:
                 self._send(item)
             except RejectedError:
                 self.spool.postpone(item)
+                if item.kind in ("audit_frame", "hard_case"):  # the hub will not want it later either
+                    self.spool.remove(item)
                 raise
             self.spool.remove(item)
             return True

@@ -16,7 +16,7 @@ MARGIN, MIN_WINDOW = 32, 128
 
 def changed_boxes(before: Pixels, after: Pixels) -> Floats:
     """Where something came or went. An edge that sways by two pixels, as when a mast shakes, is no change."""
-    contrast = _contrast(after)
+    contrast = _contrast(before, after)
     left, top, width, height = cv2.boundingRect(_above(cv2.absdiff(before, after), contrast))
     if width * height < MIN_REGION_PIXELS:
         return np.empty((0, 4))
@@ -35,8 +35,8 @@ def changed_boxes(before: Pixels, after: Pixels) -> Floats:
 
 def stirred(before: Pixels, after: Pixels, boxes: Floats) -> bool:
     """Whether anything in these boxes changed at all, sway included."""
-    parts = (np.s_[top : bottom + 1, left : right + 1] for left, top, right, bottom in boxes.astype(int))
-    return any(np.abs(before[part] - after[part].astype(np.int16)).max(initial=0) > _contrast(after) for part in parts)
+    changed = _above(cv2.absdiff(before, after), _contrast(before, after))
+    return any(changed[top : bottom + 1, left : right + 1].any() for left, top, right, bottom in boxes.astype(int))
 
 
 def windows_around(boxes: Floats, width: int, height: int) -> Floats:
@@ -53,10 +53,11 @@ def windows_around(boxes: Floats, width: int, height: int) -> Floats:
             return np.minimum(windows * STRIDE, [width, height] * 2).astype(np.float64)
 
 
-def _contrast(picture: Pixels) -> float:
-    """A dim picture's changes are as faint as the rest of it."""
-    spread = float(cv2.meanStdDev(picture[::8, ::8])[1].max())
-    return float(min(max(spread / 4, FAINTEST_CONTRAST), MIN_CONTRAST))
+def _contrast(before: Pixels, after: Pixels) -> float:
+    """A dim picture's changes are as faint as the rest of it. Noise raises the bar, but never past the usual one."""
+    sample = after[::8, ::8]
+    spread, noise = cv2.meanStdDev(sample)[1].max(), cv2.absdiff(before[::8, ::8], sample).mean()
+    return float(min(max(spread / 4, 4 * noise, FAINTEST_CONTRAST), MIN_CONTRAST))
 
 
 def _beyond_neighbours(picture: Pixels, other: Pixels) -> cv2.typing.MatLike:

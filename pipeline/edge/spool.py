@@ -16,7 +16,7 @@ from typing import Literal, cast, get_args
 from pipeline.core.files import write_atomically
 
 Route = Literal["hub", "webhook", "mqtt"]
-Kind = Literal["alarm", "snapshot", "clip", "hard_case"]
+Kind = Literal["alarm", "snapshot", "clip", "audit_frame", "hard_case"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 """They are sent in this order and dropped in the reverse."""
 BLOCK_BYTES = 4096

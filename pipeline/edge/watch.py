@@ -130,8 +130,8 @@ class Watch:
                     break
                 if self._examine(feed, frame, frame.captured_at.timestamp(), position >= judged):
                     judged = max(judged, position + 1)
-            if feed.watcher.hard_cases:
-                feed.watcher.hard_cases.end_period()
+            if feed.watcher.offers:
+                feed.watcher.offers.end_period()
             finished = running
             runtime.news.set()
 

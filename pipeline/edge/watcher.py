@@ -11,14 +11,14 @@ from pipeline.cameras.health import Monitor
 from pipeline.cameras.sources import CameraFrame, Source
 from pipeline.core.files import canonical_json, hash_bytes
 from pipeline.core.settings.cameras import Camera
-from pipeline.core.watching import AlarmMessage, HardCaseMessage
+from pipeline.core.watching import AlarmMessage
 from pipeline.edge.alarms import AlarmRules
 from pipeline.edge.cascade import Cascade
 from pipeline.edge.clips import Recorder
 from pipeline.edge.comparison import Observation
 from pipeline.edge.dispatch import Dispatcher
-from pipeline.edge.hard_cases import HardCases
 from pipeline.edge.metrics import Meters
+from pipeline.edge.offers import Offers
 from pipeline.edge.orders import StandingOrders
 from pipeline.edge.runtime import Runtime
 from pipeline.edge.scene import Scene
@@ -49,7 +49,7 @@ class Watcher:
     def __init__(self, station: Station, source: Source, camera: Camera | None = None) -> None:
         self.source, self.name = source, camera.name if camera else str(source)
         self.recorder = Recorder(station.dispatcher.keep_clip, lambda: station.orders.current.settings.clip_seconds)
-        self.hard_cases = HardCases(camera, self._keep_hard_case) if camera else None
+        self.offers = Offers(camera, station.dispatcher.keep) if camera else None
         self._station, self._plant = station, camera.plant if camera else None
         self._cascades = bool(camera and camera.cascade)
         # A helmet can clear another view's alarm there, so its score too must come from the whole frame.
@@ -85,8 +85,8 @@ class Watcher:
                 self.recorder.add_frame(frame, changed)
                 for alarm_id in alarms:
                     self.recorder.record(alarm_id, frame)
-            if self.hard_cases:
-                self.hard_cases.consider(frame, seconds, seen, self._tracker.tracks, station.orders.current)
+            if self.offers:
+                self.offers.consider(frame, seconds, seen, self._tracker.tracks, station.orders.current)
             self._check_picture(frame)
             self._last_at = seconds
         line = {"source": frame.source, "index": frame.index, "width": frame.width, "height": frame.height}
@@ -130,9 +130,6 @@ class Watcher:
             height=frame.height,
             held_back=self._held_back,
         )
-
-    def _keep_hard_case(self, case: HardCaseMessage) -> None:
-        self._station.dispatcher.keep("hard_case", hash_bytes(case.jpeg)[:32], case.model_dump_json().encode())
 
     def _check_picture(self, frame: CameraFrame) -> None:
         """A camera that sends a useless picture looks like an empty scene. Only the hub can accept a moved view."""

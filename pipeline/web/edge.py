@@ -13,10 +13,11 @@ from pipeline.app.assignments import cameras_of, orders_for
 from pipeline.core.detections import Detections
 from pipeline.core.errors import UserError
 from pipeline.core.messages import Message
-from pipeline.core.watching import AlarmMessage, HardCaseMessage, Medium
+from pipeline.core.watching import AlarmMessage, FrameMessage, HardCaseMessage, Medium
 from pipeline.core.workspace import Workspace
-from pipeline.mining.offers import offer
+from pipeline.mining.offers import offer, offer_audit
 from pipeline.store.store import Store
+from pipeline.store.tables.release import Device
 from pipeline.web.devices import Caller, OpenStore
 
 router = APIRouter()
@@ -65,10 +66,9 @@ def alarm_medium(store: OpenStore, device: Caller, alarm_id: str, medium: Medium
 
 @router.post("/uploads/hard-cases", status_code=204)
 def hard_case(store: CurrentStore, device: Caller, body: Body) -> None:
-    """Offer a `HardCaseMessage` to the harvest's selection. One from a camera that is not the caller's is let go."""
+    """Offer a `HardCaseMessage` to the harvest's selection."""
     case = _parse(HardCaseMessage, body)
-    if all(camera.name != case.camera for camera in cameras_of(store, device)):
-        return
+    _require_watcher(store, device, case.camera)
     with _refusing():
         offer(
             store,
@@ -80,6 +80,20 @@ def hard_case(store: CurrentStore, device: Caller, body: Body) -> None:
             predictions=Detections.from_rows(row.model_dump() for row in case.predictions),
             model=case.model,
         )
+
+
+@router.post("/uploads/audit-frames", status_code=204)
+def audit_frame(store: CurrentStore, device: Caller, body: Body) -> None:
+    """Offer a `FrameMessage` to the audit."""
+    frame = _parse(FrameMessage, body)
+    _require_watcher(store, device, frame.camera)
+    with _refusing():
+        offer_audit(store, camera=frame.camera, captured_at=frame.captured_at, jpeg=frame.jpeg)
+
+
+def _require_watcher(store: Store, device: Device, camera: str) -> None:
+    if all(one.name != camera for one in cameras_of(store, device)):
+        raise HTTPException(403, "That camera is not assigned to this device.")
 
 
 def _parse(kind: type[Parsed], body: bytes) -> Parsed:

@@ -96,6 +96,15 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_erased_frames_erasure"), "erased_frames", ["erasure"], unique=False)
     op.create_table(
+        "frame_thumbnails",
+        sa.Column("frame_id", sa.String(), nullable=False),
+        sa.Column("thumbnail", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["frame_id"], ["frames.id"], name=op.f("fk_frame_thumbnails_frame_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("frame_id", name=op.f("pk_frame_thumbnails")),
+    )
+    op.create_table(
         "label_checks",
         sa.Column("frame_id", sa.String(), nullable=False),
         sa.Column("model", sa.String(), nullable=False),

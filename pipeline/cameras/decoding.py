@@ -1,6 +1,7 @@
 """From packets to frames with PyAV, for recordings and RTSP streams alike."""
 
 import errno
+import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
@@ -64,8 +65,18 @@ class Group:
                     yield picture
 
 
+class _Converters(threading.local):
+    """Setting one up for a size costs more than a conversion, and one cannot serve two threads."""
+
+    def __init__(self) -> None:
+        self.whole, self.small = VideoReformatter(), VideoReformatter()
+
+
+_converters = _Converters()
+
+
 class VideoFrame(CameraFrame):
-    """Converting a frame to RGB costs a quarter of decoding a keyframe, and most are only compared as thumbnails."""
+    """It is converted to RGB only on use, since most frames are only compared as thumbnails."""
 
     def __init__(
         self,
@@ -89,7 +100,7 @@ class VideoFrame(CameraFrame):
     @property
     def pixels(self) -> Pixels:
         if self._converted is None:
-            self._converted = self._convert(self.picture.width, self.picture.height)
+            self._converted = self._convert(_converters.whole, self.picture.width, self.picture.height)
         return self._converted
 
     @property
@@ -112,10 +123,10 @@ class VideoFrame(CameraFrame):
         return frames
 
     def _shrink(self) -> Pixels:
-        return thumbnail(self._convert(*thumbnail_size(self.picture.width, self.picture.height)))
+        return thumbnail(self._convert(_converters.small, *thumbnail_size(self.picture.width, self.picture.height)))
 
-    def _convert(self, width: int, height: int) -> Pixels:
-        converted = VideoReformatter().reformat(self.picture, width, height, "rgb24", interpolation="AREA", threads=1)
+    def _convert(self, converter: VideoReformatter, width: int, height: int) -> Pixels:
+        converted = converter.reformat(self.picture, width, height, "rgb24", interpolation="AREA", threads=1)
         upright = np.ascontiguousarray(np.rot90(converted.to_ndarray(), self._turns))
         return apply_masks(cast(Pixels, upright), self._masks)
 

@@ -25,6 +25,8 @@ DARK = 40
 """A picture whose median level is lower counts as night."""
 MIN_RANGE = 10
 """Levels from the darkest spot to the brightest, below which a dark picture shows nothing."""
+USUAL_CONTRAST = 50
+"""A standard deviation of levels. A duller picture is stretched towards it before its edges are picked."""
 MIN_SHARPNESS, AMPLE_SHARPNESS, KEPT_SHARPNESS = 1.6, 2.6, 0.6
 """Between the first two, a picture must keep the third as a share of its camera's usual sharpness.
 
@@ -175,9 +177,10 @@ class Monitor:
 def sharpness(grey: NDArray[np.uint8], area: NDArray[np.bool_]) -> float | None:
     """How much steeper a thumbnail's crispest edges are than once blurred; 1 if they are so already.
 
-    Contrast plays no part, so fog is no blur. None if it has too few edges to tell.
+    Contrast plays little part, so fog is no blur. None if it has too few edges to tell.
     """
-    levels = grey.astype(np.float32)
+    gain = np.clip(USUAL_CONTRAST / max(float(grey[area].std()), 1), 1, 4)
+    levels = grey.astype(np.float32) * float(gain)
     steepness, blurred = _gradient(levels), _gradient(cv2.GaussianBlur(levels, (0, 0), 2))
     edges = area & (steepness > 24) & (blurred > 12)
     if np.count_nonzero(edges) < 200:

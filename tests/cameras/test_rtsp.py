@@ -16,7 +16,7 @@ import pytest
 
 from pipeline.app.camera_check import check_cameras
 from pipeline.cameras.inventory import Entry, add_cameras
-from pipeline.cameras.readers import CameraError, Source, open_frames, stream_frames
+from pipeline.cameras.readers import CameraError, Source, open_frames
 from pipeline.cameras.sampling import latest_frame, sample_stream
 from pipeline.core.detections import HEAD
 from pipeline.mining.harvest import Harvest

@@ -14,7 +14,7 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from pipeline.app.alarms import erase_alarm_media
-from pipeline.app.forget_plan import Request, frames_of, preview
+from pipeline.app.forget_plan import Request, preview
 from pipeline.app.forget_reports import erase_from_mlflow, erase_from_reports
 from pipeline.core.errors import UserError
 from pipeline.core.progress import Progress
@@ -31,6 +31,7 @@ from pipeline.store.leases import lease
 from pipeline.store.store import Store
 from pipeline.store.tables.base import now
 from pipeline.store.tables.erasures import ErasedFrame, Erasure
+from pipeline.store.tables.frames import Frame
 
 
 @dataclass
@@ -64,7 +65,7 @@ def forget(store: Store, request: Request, progress: Progress | None = None) -> 
     with store.write() as session:
         session.add(erasure := Erasure(camera=request.camera, since=request.since, until=request.until))
         session.flush()
-        _bar(session, erasure.id, sorted(frames_of(session, request)))
+        _bar(session, erasure.id, summary["frames"])
     left = finish_erasures(store, progress)
     return summary | {"unreached": [*left.unreached, *summary["unreached"]], "pending": left.pending}
 
@@ -110,8 +111,10 @@ def _erase_footage(store: Store, erasure: Erasure) -> Sequence[str]:
         footage = [erasure.camera] if erasure.camera else None, erasure.since, erasure.until
         cases = erase_pictures(store, *footage)
         erase_alarm_media(store, *footage)
-        with store.write() as session:
-            _bar(session, erasure.id, cases)
+        covered = Request(camera=erasure.camera, since=erasure.since, until=erasure.until).covers
+        with store.write() as session:  # a harvest may have kept a frame since the preview
+            late = session.scalars(select(Frame.id).where(*covered(Frame.camera, Frame.captured_at)))
+            _bar(session, erasure.id, sorted({*cases, *late}))
     with store.read() as session:
         frames = session.scalars(select(ErasedFrame.id).where(ErasedFrame.erasure == erasure.id)).all()
     for ids in in_batches(frames):

@@ -27,7 +27,7 @@ from pipeline.store.store import Store
 from pipeline.store.tables.alarms import Alarm, Assignment
 from pipeline.store.tables.base import now
 from pipeline.store.tables.cameras import HardCase
-from pipeline.store.tables.datasets import ImportedPhoto
+from pipeline.store.tables.datasets import FrameThumbnail, ImportedPhoto
 from pipeline.store.tables.erasures import ErasedFrame, Erasure
 from pipeline.store.tables.frames import Annotation, Frame
 from pipeline.store.tables.models import Model
@@ -59,14 +59,13 @@ class Request:
 def read_request(
     store: Store, frames: Sequence[str], camera: str | None = None, since: str | None = None, until: str | None = None
 ) -> Request:
-    """Check what a person typed. A frame is an image file or the start of an id, and brings its imported twins."""
+    """Check what a person typed. A frame is an image file or the start of an id."""
     footage = any(option is not None for option in (camera, since, until))
     if bool(frames) == footage:
         raise UserError("Say what to forget: either frames, or footage with --camera, --since and --until.")
     if frames:
         with store.read() as session:
-            named = {_find_frame(session, text) for text in frames}
-            return Request(frozenset(named | _copies(session, named)))
+            return Request(frozenset(_find_frame(session, text) for text in frames))
     if camera is not None:
         _check_camera(store, camera)
     start, end = (None if text is None else _read_time(store.workspace.site, camera, text) for text in (since, until))
@@ -76,18 +75,19 @@ def read_request(
     return Request(camera=camera, since=start, until=end)
 
 
-def frames_of(session: Session, request: Request) -> set[str]:
-    """The hashes of the frames that a request names or covers."""
-    if request.until is None:
-        return set(request.frames)
-    return set(session.scalars(select(Frame.id).where(*request.covers(Frame.camera, Frame.captured_at))))
+def _frames_of(session: Session, request: Request) -> set[str]:
+    """The hashes of the frames that a request names or covers, and of their imported twins."""
+    frames = set(request.frames)
+    if request.until:
+        frames.update(session.scalars(select(Frame.id).where(*request.covers(Frame.camera, Frame.captured_at))))
+    return frames | _copies(session, frames)
 
 
 def preview(store: Store, request: Request) -> dict[str, Any]:
     """What would go, the versions and models that it is in, and the copies that are out of reach."""
     cameras, labelled = Counter[str](), 0
     with store.read() as session:
-        frames = frames_of(session, request)
+        frames = _frames_of(session, request)
         for ids in in_batches(frames):
             cameras.update(name or NO_PLANT for name in session.scalars(select(Frame.camera).where(Frame.id.in_(ids))))
             labelled += session.scalar(select(func.count()).where(Annotation.frame_id.in_(ids))) or 0
@@ -157,9 +157,11 @@ def _id_of_file(path: Path) -> str:
 
 
 def _copies(session: Session, frames: set[str]) -> set[str]:
-    """The imported twins of these frames."""
-    others = dict(session.execute(select(ImportedPhoto.frame_id, ImportedPhoto.thumbnail)).tuples().all())
+    rows = session.execute(select(ImportedPhoto.frame_id, ImportedPhoto.thumbnail))
+    others = {row.frame_id: row.thumbnail for row in rows}
     originals = [others.pop(frame) for frame in frames if frame in others]
+    for ids in in_batches(frames):
+        originals += session.scalars(select(FrameThumbnail.thumbnail).where(FrameThumbnail.frame_id.in_(ids)))
     copies: set[str] = set()
     while True:  # a search gives only the nearest few
         ids = list(others)

@@ -14,6 +14,7 @@ from pipeline.core.files import hash_bytes, printable
 from pipeline.core.images import admit_image
 from pipeline.core.progress import Progress
 from pipeline.core.splits import Split
+from pipeline.datasets.camera_twins import camera_twins
 from pipeline.datasets.formats.archive import unpacked
 from pipeline.datasets.formats.folder import split_named
 from pipeline.datasets.formats.photos import Photo, check_photos, same_boxes
@@ -110,7 +111,7 @@ def _record(store: Store, photos: dict[str, Photo], source: str, split: Split | 
     for photo in new:
         photo.name, photo.split = printable(f"{source}/{photo.name}"), photo.split or split
     counted = [photo for photo in (*known, *new) if not photo.twin]
-    place(known, new)
+    _place(store, known, new)
     names = {photo.frame: photo.name for photo in (*known, *new)}
     with store.write() as session:
         if new:
@@ -122,9 +123,21 @@ def _record(store: Store, photos: dict[str, Photo], source: str, split: Split | 
         for photo in counted:
             if photo.twin:
                 session.execute(update(ImportedPhoto), [{"frame_id": photo.frame, "twin": photo.twin}])
-                cause = f"a twin of {names[photo.twin]} in another split; left out of evaluation"
+                twin = names.get(photo.twin, f"camera frame {photo.twin[:12]}")
+                cause = f"a twin of {twin} in another split; left out of evaluation"
                 result.report.problems.append(f"{names[photo.frame]}: {cause}")
         _label(session, photos, f"{AUTHOR_PREFIX}{source}", result)
+
+
+def _place(store: Store, known: list[Placement], new: list[Placement]) -> None:
+    """A camera's frame never gives way: its copy joins its split, or is left out."""
+    twins = camera_twins(store, new)
+    for photo in new:
+        photo.split = photo.split or next(iter(twins.get(photo.frame, ())), None)
+    place(known, new)
+    for photo in new:
+        elsewhere = (frame for split, frame in twins.get(photo.frame, {}).items() if split != photo.split)
+        photo.twin = next(elsewhere, photo.twin)
 
 
 def _frame_row(placed: Placement, photo: Photo, source: str) -> dict[str, object]:

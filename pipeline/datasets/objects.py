@@ -83,7 +83,7 @@ class Objects:
 def open_objects(workspace: Workspace) -> Iterator[Objects]:
     """The cache, each remote, and the default remote's folder if it is still there after a move."""
     from dvc.repo import Repo
-    from dvc_data.hashfile import get_odb
+    from dvc_data.hashfile.db import get_odb
 
     with _blaming("DVC"):
         repository = Repo(str(workspace.root))

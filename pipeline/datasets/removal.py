@@ -6,7 +6,7 @@ from sqlalchemy import delete
 
 from pipeline.store.catalog import in_batches
 from pipeline.store.store import Store
-from pipeline.store.tables.datasets import ImportedPhoto, VersionedFrame
+from pipeline.store.tables.datasets import FrameThumbnail, ImportedPhoto, VersionedFrame
 from pipeline.store.tables.frames import Annotation, Frame
 
 
@@ -14,7 +14,8 @@ def delete_pictures(store: Store, frames: Collection[str]) -> None:
     """Delete these frames' JPEGs and thumbnails."""
     for ids in in_batches(frames):
         with store.write() as session:
-            session.execute(delete(ImportedPhoto).where(ImportedPhoto.frame_id.in_(ids)))
+            for table in (ImportedPhoto, FrameThumbnail):
+                session.execute(delete(table).where(table.frame_id.in_(ids)))
     for frame in frames:
         store.frames.delete(frame)
 

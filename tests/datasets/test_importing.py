@@ -153,3 +153,14 @@ def test_twins_are_found_in_a_set_that_is_not_searched_pair_by_pair(monkeypatch)
     copies = [encoded(ImageOps.mirror(image).resize((50, 40)), quality=30) for image in originals[:100]]
     thumbnails = [glance_at(content).thumbnail for content in (*map(encoded, originals), *copies)]
     assert sorted(twins.twin_pairs(thumbnails, 400)) == [(400 + index, index) for index in range(100)]
+
+
+def test_a_copy_of_a_camera_frame_joins_its_split_or_is_left_out(store, tmp_path):
+    frame = store.frames.put(encoded(photo(1)))
+    with store.write() as session:
+        session.add(Frame(id=frame, width=200, height=100, origin="audit", group="north/gate/hour", split="test"))
+    import_photos(store, yolo_folder(tmp_path / "plain", {"a": TWINS["mirrored"]}))
+    assert versioned_splits(store) == ["test"]
+    late = import_photos(store, yolo_folder(tmp_path / "set", {"train/a": TWINS["resized"], "val/b": 2}))
+    assert f"set/images/train/a.jpg: a twin of camera frame {frame[:12]}" in late.report.problems[-1]
+    assert "train" not in versioned_splits(store)

@@ -20,7 +20,16 @@ class ImportedPhoto(Base):
     thumbnail: Mapped[bytes]
     colours: Mapped[bytes | None]
     twin: Mapped[str | None]
-    """A near-duplicate frame in an earlier split. A photo that has one is left out of dataset versions."""
+    """A near-duplicate in an earlier split, or a camera's in any other. A photo that has one is in no new version."""
+
+
+class FrameThumbnail(Base):
+    """What lets an import recognise near-duplicates of a camera's frame."""
+
+    __tablename__ = "frame_thumbnails"
+
+    frame_id: Mapped[str] = mapped_column(ForeignKey("frames.id", ondelete="CASCADE"), primary_key=True)
+    thumbnail: Mapped[bytes]
 
 
 class DatasetVersion(Base):

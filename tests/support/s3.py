@@ -1,0 +1,53 @@
+"""A real S3 server on loopback (SeaweedFS)."""
+
+import json
+import socket
+import subprocess
+import time
+from contextlib import ExitStack, contextmanager
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from tests.support.programs import require
+
+KEY, SECRET = "test-key", "test-secret"
+BUCKET = "helmetloop"
+
+
+@contextmanager
+def s3_server(folder):
+    """Yield a client of a new server that has `BUCKET`. Its address is `client.meta.endpoint_url`."""
+    identity = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    with ExitStack() as held:
+        names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+        ports = {name: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for name in names}
+    command = [
+        *(require("weed"), "server", "-s3", "-dir=.", "-s3.config=s3.json", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
+        *("-master.telemetry=false", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64", "-volume.max=20"),
+        *("-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
+        *(f"-{name}={port}" for name, port in ports.items()),
+    ]
+    config = Config(retries={"total_max_attempts": 1}, proxies={})
+    client = boto3.Session(KEY, SECRET).client("s3", endpoint_url=f"http://127.0.0.1:{ports['s3.port']}", config=config)
+    with (folder / "log").open("wb") as log, subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as server:
+        try:
+            deadline = time.monotonic() + 120
+            while not _ready(client):
+                assert server.poll() is None and time.monotonic() < deadline, (folder / "log").read_text()[-3000:]
+                time.sleep(0.1)
+            yield client
+        finally:
+            server.kill()
+
+
+def _ready(client):
+    try:
+        if not client.list_buckets()["Buckets"]:
+            client.create_bucket(Bucket=BUCKET)
+        client.put_object(Bucket=BUCKET, Key="ready", Body=b"yes")
+    except (BotoCoreError, ClientError):
+        return False
+    return True

@@ -56,9 +56,8 @@ def _log_in(browser: httpx.Client, server: Endpoint, login: str, store: Store) -
     """The first run makes the login, and keeps its password for later ones."""
     password = store.workspace.secrets.ensure(f"{login}-password", lambda: add_annotator(server, login)["password"])
     browser.get("/user/login/").raise_for_status()
-    if not browser.post(
-        "/user/login/", data={"email": login, "password": password}, headers=_csrf(browser)
-    ).is_redirect:
+    form = {"email": login, "password": password}
+    if not browser.post("/user/login/", data=form, headers=_csrf(browser)).is_redirect:
         raise UserError(f"Label Studio refuses the login of {login}. Use a new workspace for a simulation.")
 
 

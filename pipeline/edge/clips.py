@@ -4,7 +4,7 @@ import io
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from typing import TYPE_CHECKING
@@ -25,6 +25,9 @@ MAX_BEFORE_BYTES = 12 * 2**20
 MAX_CLIP_BYTES = MAX_UPLOAD_BYTES - 2 * 2**20
 LAG_SECONDS = 1.0
 """Packets keep coming while the frame that alarms is examined."""
+STEADY_STEPS = (-1.0, 5.0)
+"""Seconds from the latest piece to the next, B-frames included. Any other step is the camera's clock being set."""
+USUAL_STEP = 0.04
 ENCODED = Preprocessing(size=960)
 TICKS = 90_000
 
@@ -56,6 +59,7 @@ class Recorder:
         self._on_clip, self._seconds = on_clip, seconds
         self._groups: deque[list[_Piece]] = deque()
         self._size = self._packets = 0
+        self._latest = self._offset = 0.0
         self._clips: list[_Clip] = []
         self._stream: av.VideoStream | None = None
         self._template: av.VideoStream | None = None
@@ -78,19 +82,19 @@ class Recorder:
         if self._template or not self._seconds():
             return
         with self._lock:
-            if self._groups and not 0 <= frame.seconds - self._groups[-1][0].seconds <= self._seconds():
+            if not 0 <= frame.seconds + self._offset - self._latest <= STEADY_STEPS[1]:
                 self._restart()
             if changed or not self._groups:
                 self._add(_Piece(frame.seconds, encode_jpeg(fit(frame.pixels, ENCODED), quality=80)))
             else:
                 self._add(_Piece(frame.seconds, self._groups[-1][0].content))
 
-    def record(self, alarm_id: str, frame: CameraFrame) -> None:
-        """Start the clip of an alarm on that frame."""
+    def record(self, alarm_id: str) -> None:
+        """Start the clip of an alarm."""
         with self._lock:
             if self._seconds() and self._groups:
                 pieces = [piece for group in self._groups for piece in group]
-                self._clips.append(_Clip(alarm_id, frame.seconds + self._seconds(), pieces, self._size))
+                self._clips.append(_Clip(alarm_id, self._latest + self._seconds(), pieces, self._size))
             if self._ended:
                 self.end()
 
@@ -107,7 +111,10 @@ class Recorder:
         self._size = self._packets = 0
 
     def _add(self, piece: _Piece) -> None:
-        self._ended = False
+        if not STEADY_STEPS[0] <= piece.seconds + self._offset - self._latest <= STEADY_STEPS[1] or not self._groups:
+            self._offset = self._latest + USUAL_STEP - piece.seconds
+        piece = replace(piece, seconds=piece.seconds + self._offset)
+        self._latest, self._ended = max(self._latest, piece.seconds), False
         for clip in list(self._clips):
             clip.size += len(piece.content)
             if clip.size <= MAX_CLIP_BYTES:
@@ -140,12 +147,12 @@ def _template_of(stream: av.VideoStream) -> av.VideoStream | None:
 
 def _copy(template: av.VideoStream, pieces: Sequence[_Piece]) -> bytes:
     # Cameras leave decoding times out or get them wrong, so they are made anew from the order of showing.
-    shown = [round((piece.seconds - pieces[0].seconds) * TICKS) for piece in pieces]
+    shown = _ticks(pieces)
     ordered = _rising(sorted(shown))
     delay = max(decoded - due for decoded, due in zip(ordered, shown, strict=True))
     buffer = io.BytesIO()
     with av.open(buffer, "w", "mp4") as container:
-        stream = container.add_stream_from_template(template, opaque=True)
+        stream = container.add_stream_from_template(template, opaque=True, time_base=Fraction(1, TICKS))
         for piece, due, decoded in zip(pieces, shown, ordered, strict=True):
             packet = av.Packet(piece.content)
             packet.stream, packet.time_base, packet.is_keyframe = stream, Fraction(1, TICKS), piece.is_keyframe
@@ -156,7 +163,7 @@ def _copy(template: av.VideoStream, pieces: Sequence[_Piece]) -> bytes:
 
 def _encode(pieces: Sequence[_Piece]) -> bytes:
     height, width = decode_image(pieces[0].content).shape[:2]
-    times = _rising([round((piece.seconds - pieces[0].seconds) * TICKS) for piece in pieces])
+    times = _rising(_ticks(pieces))
     buffer = io.BytesIO()
     with av.open(buffer, "w", "mp4") as container:
         stream = container.add_stream("libx264", options={"preset": "ultrafast", "threads": "1"})
@@ -168,6 +175,11 @@ def _encode(pieces: Sequence[_Piece]) -> bytes:
             container.mux(stream.encode(picture))
         container.mux(stream.encode(None))
     return buffer.getvalue()
+
+
+def _ticks(pieces: Sequence[_Piece]) -> list[int]:
+    start = min(piece.seconds for piece in pieces)
+    return [round((piece.seconds - start) * TICKS) for piece in pieces]
 
 
 def _rising(times: Sequence[int]) -> list[int]:

@@ -84,7 +84,7 @@ class Watcher:
             if not is_photo:
                 self.recorder.add_frame(frame, changed)
                 for alarm_id in alarms:
-                    self.recorder.record(alarm_id, frame)
+                    self.recorder.record(alarm_id)
             if self.offers:
                 self.offers.consider(frame, seconds, seen, self._tracker.tracks, station.orders.current)
             self._check_picture(frame)

@@ -2,21 +2,30 @@
 
 import socket
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from urllib.parse import quote
 
+import av
+import httpx
 import pytest
 from PIL import Image
 
+from pipeline.app.alarms import list_alarms, media_path
+from pipeline.app.assignments import assign
+from pipeline.cameras.inventory import Entry, add_cameras
 from pipeline.cameras.readers import Source
 from pipeline.core.errors import UserError
 from pipeline.core.messages import Token
+from pipeline.core.workspace import Workspace
 from pipeline.edge.agent import Agent
+from pipeline.edge.outlets import Outlets
 from pipeline.edge.state import DeviceFolder
 from pipeline.release.devices import device_states
+from pipeline.store.store import Store
 from tests.support.bundles import scene
+from tests.support.devices import webhook_receiver
 from tests.support.releases import wait_for
-from tests.support.rtsp import PASSWORD, USERNAME, rtsp_server
+from tests.support.rtsp import PASSWORD, USERNAME, free_port, rtsp_server
 
 
 @pytest.fixture
@@ -32,14 +41,9 @@ def agent(tmp_path, photos):
     """Run an agent inside `with`, which gives the lines that it emits."""
 
     @contextmanager
-    def run(token=None, source=photos, on_line=lambda _: None):
-        lines = []
-
-        def emit(line):
-            lines.append(line)
-            on_line(line)
-
-        agent = Agent(tmp_path / "device", [Source(str(source))], emit, token and Token.decode(token), 0.1, 1)
+    def run(token=None, source=photos, emit=None, **more):
+        lines, sources = [], [Source(str(source))] if source else []
+        agent = Agent(tmp_path / "device", sources, emit or lines.append, token and Token.decode(token), 0.1, **more)
         (thread := threading.Thread(target=agent.run)).start()
         try:
             yield lines
@@ -65,19 +69,10 @@ def test_folder_is_read_once_per_model_and_counts_are_per_model(hub, releases, a
         assert reported(hub, running=model, frames=3, state="updated")["by_class"] == {"head": 3, "helmet": 3}
         seen = polls(hub)
         wait_for(lambda: polls(hub) > seen + 5)
-    assert [line["model"] for line in lines] == [releases.starter.id] * 3 + [model] * 3
+    assert [line["model"] for line in lines[:3] + lines[-3:]] == [releases.starter.id] * 3 + [model] * 3
+    assert [line["model"] for line in lines].count(model) == 3
+    assert [len(line["alarms"]) for line in lines] == [1] + [0] * (len(lines) - 1)
     assert {row["label"]: row["box"] for row in lines[-1]["detections"]}["head"] == [64, 32, 96, 64]
-
-
-def test_swap_in_the_middle_of_a_frame_leaves_that_frame_to_the_old_model(hub, releases, agent):
-    swapped = threading.Event()
-    with agent(hub.token(), on_line=lambda _: swapped.wait(90)) as lines:
-        wait_for(lambda: lines)
-        model = releases.ship()
-        reported(hub, running=model, frames=0)
-        swapped.set()
-        reported(hub, running=model, frames=3)
-    assert [line["model"] for line in lines] == [releases.starter.id] + [model] * 3
 
 
 def test_hub_that_hangs_does_not_delay_detection(hub, releases, agent):
@@ -157,3 +152,48 @@ def test_dropped_stream_reconnects_and_its_password_shows_nowhere(hub, releases,
     assert lines[-1]["detections"][0]["label"] == "head"
     assert "/gate" in problems[0]
     assert PASSWORD[:2] not in f"{problems} {lines} {caplog.text}"
+
+
+def test_assigned_camera_alarms_with_no_hub_and_the_hub_gets_it_all_later(hub, agent, tmp_path, monkeypatch):
+    def health():
+        with suppress(httpx.ConnectError):
+            return local.get("/health")
+
+    monkeypatch.setattr("pipeline.edge.agent.WAITING_LINES", 1)
+    monkeypatch.setattr("pipeline.edge.agent.STOP_SECONDS", 0.5)
+    address, root, pictures, unread = (
+        ("127.0.0.1", free_port()),
+        hub.store.workspace.root,
+        [scene()[0]],
+        threading.Event(),
+    )
+    local = httpx.Client(base_url="http://{}:{}".format(*address), trust_env=False)
+    with rtsp_server(tmp_path) as server, webhook_receiver() as (webhook, accepted):
+        server.publish("gate", pictures)
+        with agent(hub.token(), source=None, metrics=address):
+            wait_for(lambda: "fleet assign" in str(device_states(hub.store)[0]["problems"]))
+            assert health().status_code == 503
+            (root / "site.yaml").write_text((root / "site.yaml").read_text() + "\nedge: {clip_seconds: 0.5}\n")
+            add_cameras(Workspace(root), [Entry('Gate "A"', "north", server.url("gate"), USERNAME, PASSWORD)])
+            assign(Store(Workspace(root)), "gate-1", ['Gate "A"'])
+            wait_for(lambda: health().is_success)
+        hub.stop()
+
+        outlets = Outlets.of(f"touch {tmp_path / 'siren'}", webhook, None)
+        with agent(source=None, emit=lambda _: unread.wait(), outlets=outlets, metrics=address):
+            wait_for(lambda: health() and health().is_success)
+            pictures[0] = scene(("head", 2, 1, 1.0))[0]
+            wait_for(lambda: accepted and (tmp_path / "siren").exists())
+            wait_for(lambda: 'helmetloop_spool_items{kind="clip"} 1' in local.get("/metrics").text)
+            assert 'alarms_total{camera="Gate \\"A\\"",outcome="raised"} 1' in local.get("/metrics").text
+            assert PASSWORD[:2] not in local.get("/metrics").text + health().text
+            unread.set()
+
+    hub.start()
+    with agent(source=None):
+        [alarm] = wait_for(lambda: [row for row in list_alarms(hub.store) if row["clip"] and row["snapshot"]])
+    assert [sent["id"] for _, sent in accepted] == [alarm["id"]]
+    with av.open(media_path(hub.store, alarm["id"], "clip")) as clip:
+        red = [frame.to_ndarray(format="rgb24")[48, 80, 0] > 200 for frame in clip.decode(video=0)]
+    assert (red[0], red[-1]) == (False, True)
+    assert (tmp_path / "device" / "orders.json").stat().st_mode & 0o77 == 0

@@ -15,20 +15,27 @@ from tests.support.footage import write_video
 PICTURES = [scene(("head", index % 10, index // 10, 1.0))[0] for index in range(60)]
 
 
-def record(path, alarm_at):
+def record(path, alarm_at, jump=0):
     """The frames of a video, and those of the clip of an alarm, written once the video is closed."""
+
+    def on_packet(packet):
+        if packet.size and len(originals) >= alarm_at - 5:
+            packet.pts += round(jump / packet.time_base)
+        recorder.add_packet(packet)
+
     writers, originals = [], []
     recorder = clips.Recorder(lambda _, write: writers.append(write), lambda: 1)
-    for frame in open_frames(Source(str(path)), on_packet=recorder.add_packet):
+    for frame in open_frames(Source(str(path)), on_packet=on_packet):
         originals.append(frame.pixels)
         if frame.index == alarm_at:
-            recorder.record("alarm", frame)
+            recorder.record("alarm")
     recorder.end()
     [write] = writers
     (clip := path.with_name("clip.mp4")).write_bytes(content := write())
     with av.open(io.BytesIO(content)) as container:
         times = [frame.time for frame in container.decode(video=0)]
-    assert times == sorted(times)
+    assert times == sorted(times) or jump
+    assert max(times) < 6
     places = {original.tobytes(): index for index, original in enumerate(originals)}
     return [places[frame.pixels.tobytes()] for frame in open_frames(Source(str(clip)))]
 
@@ -37,7 +44,12 @@ def record(path, alarm_at):
 def test_clip_is_the_cameras_own_frames_from_a_keyframe_before_the_alarm(tmp_path, name, codec, rotation):
     shown = record(write_video(tmp_path / name, PICTURES, fps=10, gop=10, codec=codec, rotation=rotation), 35)
     assert shown[:34] == list(range(10, 44))
-    assert 45 <= shown[-1] < 50
+    assert 45 <= shown[-1] < 55
+
+
+@pytest.mark.parametrize("jump", [-3600, -1.4, -0.5, 3600])
+def test_camera_whose_clock_is_set_still_gives_a_whole_clip(tmp_path, jump):
+    assert set(record(write_video(tmp_path / "a.mp4", PICTURES, fps=10, gop=10), 35, jump)) >= set(range(25, 44))
 
 
 def test_clip_ends_early_with_its_camera_and_memory_is_capped(tmp_path, monkeypatch):

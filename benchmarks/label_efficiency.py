@@ -27,7 +27,7 @@ from pipeline.simulation.night import night_jpeg
 from pipeline.training.conditions import add_noise
 
 THRESHOLDS = Thresholds(confidence=dict.fromkeys(CLASSES, SweepSettings().default_confidence))
-BUDGETS = (40, 80, 160, 320)
+BUDGETS = (40, 80, 160)
 FIRST_PHOTOS = 30
 """Both arms start from a model of these, which stands for the starter. They are outside the pools."""
 PLANTS, CAMERAS = 4, 12
@@ -98,7 +98,7 @@ def run_seed(pool, test, first, starter, steps, seed):
     for budget in BUDGETS:
         left = [id for id in pool if id not in chosen]
         found = dict(zip(left, probe.candidates(miner, [pool[id][1] for id in left]), strict=True))
-        if budget == BUDGETS[-1]:
+        if budget == BUDGETS[1]:
             yield {"signals": rate_signals(pool, found, earlier)}
         chosen, earlier = choose(pool, found, chosen, budget - len(chosen)), found
         for arm, ids in {"random": shuffled[:budget], "harvest": chosen}.items():
@@ -137,7 +137,7 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--pool", type=int, default=800, help="photos in each pool")
     parser.add_argument("--test", type=int, default=300, help="val photos to score on")
-    parser.add_argument("--steps", type=int, default=250)
+    parser.add_argument("--steps", type=int, default=160)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     options = parser.parse_args()
     torch.set_num_threads(1)

@@ -38,6 +38,7 @@ class Audit:
 
     def __init__(self, site: Site, camera: Camera, notes: Notes) -> None:
         self._site, self._camera, self._notes = site, camera, notes
+        self._averages = [even_chance(site, camera, 2 * hours) for hours in (len(DAYTIME), 24 - len(DAYTIME))]
 
     def frame_chance(self, moment: datetime) -> float | None:
         """The chance of the draw, if `audit_probability` is set and draws the frame taken at `moment`."""
@@ -48,8 +49,7 @@ class Audit:
     def slot_chance(self, moment: datetime, *, moving: bool) -> float | None:
         """The chance of the draw, if the slot that this frame opens is drawn. Ask once a slot."""
         night = is_late(self._site, self._camera.plant, moment)
-        average = even_chance(self._site, self._camera, 2 * (24 - len(DAYTIME) if night else len(DAYTIME)))
-        busy = self._notes.busy[night]
+        average, busy = self._averages[night], self._notes.busy[night]
         self._notes.busy[night] += (moving - busy) / MEMORY_SLOTS
         # Whatever the camera's traffic, the two chances average out to its part.
         if_moving = min(1.0, average * MOVEMENT_ODDS / (1 - busy + MOVEMENT_ODDS * busy))

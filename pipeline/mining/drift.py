@@ -25,10 +25,10 @@ HALF_HOUR, HALF_HOURS, DAY = 1800, 48, 86400
 KEPT_DAYS, MIN_DAYS = 14, 3
 MIN_GLANCES, MIN_SPAN, MAX_GAP = 3, timedelta(minutes=20), timedelta(hours=3)
 """A drift is this many strange glances in a row, over this long. A puff of steam has passed by then."""
-WIDTH, HEIGHT = 80, 45
+WIDTH, HEIGHT, TILES = 80, 45, 5
 MAX_GREY_TINT = 1.0
-FOG_RATIO, LIGHT_RATIO = 0.6, 2.0
-SAME_VIEW = 0.75
+FOG_RATIO, LIGHT_RATIO = 0.65, 2.0
+SAME_VIEW = 0.82
 """The share of clear edges that must agree. Unrelated pictures reach a half."""
 
 GLANCE = np.dtype(
@@ -36,12 +36,12 @@ GLANCE = np.dtype(
         ("seconds", "<f8"),
         ("grey", "?"),
         ("brightness", "<f4"),
-        ("contrast", "<f4"),
+        ("contrast", "<f4", TILES * TILES),
         ("lighter", "u1", WIDTH * HEIGHT // 8),
         ("clear", "u1", WIDTH * HEIGHT // 8),
     ]
 )
-"""`lighter` has a bit for each cell that is lighter than its surroundings, and `clear` for each that differs most."""
+"""`lighter` has a bit for each cell that is lighter than its surroundings, and `clear` for the most distinct quarter."""
 Glances = NDArray[Any]
 
 
@@ -93,8 +93,9 @@ def _measure(pixels: Pixels, seconds: float) -> Glances:
     tint = small.mean(axis=(0, 1)) / brightness
     grey = np.abs(small - light[..., None] * tint).mean() < MAX_GREY_TINT + brightness / 200
     strength = np.abs(detail)
-    bits = np.packbits(detail > 0), np.packbits(strength > np.median(strength))
-    return np.array((seconds, grey, brightness, strength.mean() / brightness, *bits), GLANCE)
+    bits = np.packbits(detail > 0), np.packbits(strength > np.quantile(strength, 0.75))
+    edges, levels = (cv2.resize(plane, (TILES, TILES), interpolation=cv2.INTER_AREA) for plane in (strength, light))
+    return np.array((seconds, grey, brightness, (edges / (levels + 10)).ravel(), *bits), GLANCE)
 
 
 def _strangeness(present: Glances, past: Glances) -> str | None:
@@ -102,7 +103,7 @@ def _strangeness(present: Glances, past: Glances) -> str | None:
     if len(set(np.round((present["seconds"] - past["seconds"]) / DAY))) < MIN_DAYS:
         return None
     alike = past[past["grey"] == present["grey"]]
-    if present["contrast"] < FOG_RATIO * np.quantile((alike if len(alike) else past)["contrast"], 0.25):
+    if _is_foggy(present, alike if len(alike) else past):
         return "fog"
     if not len(alike):
         return "infrared" if present["grey"] else "colour"
@@ -113,6 +114,13 @@ def _strangeness(present: Glances, past: Glances) -> str | None:
     # A camera that pans, or sees only darkness, never had one view to lose.
     steady = sum(_same_view(glance, past).sum() > 1 for glance in past) > len(past) / 2
     return "view" if steady else None
+
+
+def _is_foggy(present: Glances, past: Glances) -> bool:
+    """Whether most of the parts that have detail on a dull day lack it. A lorry hides only some of them."""
+    dull = np.quantile(past["contrast"], 0.25, axis=0)
+    detailed = dull >= np.quantile(dull, 0.4)
+    return bool(np.mean(present["contrast"][detailed] < FOG_RATIO * dull[detailed]) > 0.65)
 
 
 def _same_view(one: Glances, others: Glances) -> NDArray[np.bool_]:

@@ -11,6 +11,8 @@ from pipeline.core.images import Pixels
 
 SIDE = 128
 """A cell of a 1080p frame is then 15 px wide, so a person 30 px tall fills much of one."""
+MIN_CELL = 8
+"""Pixels. Smaller cells would not average the noise of a small picture away."""
 MIN_CONTRAST, MAX_CONTRAST = 8, 16
 """Levels by which a cell must differ to count. Noise that calls for more than the second is another picture."""
 NOISE_FACTOR = 7
@@ -31,7 +33,7 @@ class Sketch:
     @classmethod
     def of(cls, pixels: Pixels, subjects: Floats) -> Self:
         """`subjects` are the boxes of whatever may be a person. They count even where a clock may be."""
-        shrink = min(1.0, SIDE / max(pixels.shape))
+        shrink = min(1 / MIN_CELL, SIDE / max(pixels.shape))
         rows, columns = (max(1, round(side * shrink)) for side in pixels.shape[:2])
         counted = np.zeros((rows, columns), np.uint8)
         counted[round(rows * MARGIN) : rows - round(rows * MARGIN)] = 1

@@ -30,7 +30,7 @@ def erase_pictures(
     if until:
         conditions.append(HardCase.captured_at < until)
     with store.write() as session:
-        cases = dict(session.execute(select(HardCase.id, HardCase.camera).where(*conditions)).tuples().all())
+        cases = {row.id: row.camera for row in session.execute(select(HardCase.id, HardCase.camera).where(*conditions))}
         if frames is None:
             named = set(session.scalars(select(CameraState.name)) if cameras is None else cameras)
         else:

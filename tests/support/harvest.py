@@ -12,7 +12,7 @@ from pipeline.core.detections import HEAD
 from pipeline.core.workspace import Workspace
 from pipeline.mining.harvest import Harvest
 from pipeline.store.store import Store
-from pipeline.store.tables.frames import Frame
+from pipeline.store.tables.frames import Annotation, Frame
 from pipeline.store.tables.models import Fleet
 from tests.support.bundles import colour_bundle, scene
 from tests.support.footage import hours_in, write_still
@@ -57,3 +57,17 @@ def harvest(store):
 def rows(store, table=Frame):
     with store.read() as session:
         return session.scalars(select(table).order_by(table.captured_at)).all()
+
+
+def label(store, *frames, heads=0):
+    boxes = [{"label": HEAD, "box": [0, 0, 32, 32]}] * heads
+    with store.write() as session:
+        session.add_all(Annotation(frame_id=one.id, boxes=boxes, covers=[HEAD], author="test") for one in frames)
+
+
+def set_camera(store, **keys):
+    """The same store, with these keys set on its first camera."""
+    settings = store.workspace.site.model_dump(mode="json")
+    settings["cameras"][0].update(keys)
+    (store.workspace.root / "site.yaml").write_text(json.dumps(settings))
+    return Store(Workspace(store.workspace.root))

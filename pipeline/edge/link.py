@@ -33,10 +33,15 @@ class Link:
         """The way to the hub, once the device is enrolled."""
         return self._updates.client if self._updates else None
 
-    def jobs(self) -> list[Callable[[], None]]:
-        """The bodies of its threads, which return when the runtime stops. Call it once, at the agent's start."""
+    def start(self) -> None:
+        """Load the stored models. It comes before any update, which would take a device without a model for broken."""
         with self.attempt("Probation"):
             self._probation.count_start()
+        self.follow()
+
+    def jobs(self) -> list[Callable[[], None]]:
+        """`start`, and give the bodies of its threads, which return when the runtime stops."""
+        self.start()
         return [self._keep_following, self._keep_updating, self._keep_reporting, self._keep_comparing]
 
     def update(self) -> None:

@@ -121,6 +121,8 @@ class Runtime:
             frame = self._waiting.get(timeout=wait_seconds)
         except Empty:
             return
+        if self.running and self.running.contest is not frame.contest:  # its stage is over
+            return
         beside = None
         with suppress(Exception):  # the contest counts it, and the hub judges it
             beside = examine(frame.contest.companion, frame.look, frame.plant)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from sqlalchemy.orm import Session
 
 from pipeline.core.messages import Comparison, Report
-from pipeline.core.settings.rollout import Rollout as RolloutSettings
+from pipeline.core.settings.site import Site
 from pipeline.evaluation.verdict import Verdict
 from pipeline.release.devices import is_silent, last_report
 from pipeline.release.judging import MIN_TIMED, Finding, Judge, Pooled
@@ -41,7 +41,7 @@ class Assessment:
             (self.breaches if finding.level == "breach" else self.waits).append(f"{where} {finding.text}.")
 
 
-def assess(session: Session, rollout: Rollout, settings: RolloutSettings) -> Assessment:
+def assess(session: Session, rollout: Rollout, site: Site) -> Assessment:
     """Judge a stage. A device counts only for what it reported under this stage's id, with the right model loaded."""
     members = [device for device in eligible_devices(session, rollout) if device.name in rollout.devices]
     reports = {device.name: last_report(device) for device in members}
@@ -53,7 +53,8 @@ def assess(session: Session, rollout: Rollout, settings: RolloutSettings) -> Ass
         if report.comparison and report.comparison.trial == trial and report.running == expected
     }
     found = Assessment(members, Pooled.of(list(comparisons.values())))
-    judge = Judge(Verdict.model_validate(session.get_one(Judgement, rollout.verdict).evidence), settings)
+    verdict, settings = Verdict.model_validate(session.get_one(Judgement, rollout.verdict).evidence), site.rollout
+    judge = Judge(verdict, settings, site.runtime_of(rollout.fleet).latency_ms)
 
     if rollout.paused_by:
         found.pauses.append(f"{rollout.paused_by} paused it.")

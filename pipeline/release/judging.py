@@ -19,6 +19,7 @@ PROOF = 1e-4
 DOUBT = 0.05
 MIN_ERRORS = 3
 MIN_TIMED, TIMED_FOR_PROOF = 3, 15
+CLEARLY_SLOWER = 1.2
 LATENCY_SLACK_MS = 50
 """A smaller delay matters to nobody, and on a fast model is mostly noise."""
 
@@ -60,6 +61,8 @@ class Judge:
 
     verdict: Verdict
     settings: Rollout
+    budget_ms: float | None = None
+    """The time that the fleet allows for a frame."""
 
     def health(self, seen: Comparison) -> Iterator[Finding]:
         """Errors and latency on one device."""
@@ -70,7 +73,8 @@ class Judge:
         timed = min(seen.candidate.timed, seen.champion.timed)
         if new is not None and old is not None and timed >= MIN_TIMED:
             predicted = old * max(1, self._change("latency_ms"))
-            if new > max(predicted * self.settings.slowdown, predicted + LATENCY_SLACK_MS):
+            over_budget = self.budget_ms is not None and new > max(self.budget_ms, old * CLEARLY_SLOWER)
+            if over_budget or new > max(predicted * self.settings.slowdown, predicted + LATENCY_SLACK_MS):
                 level = "breach" if timed >= TIMED_FOR_PROOF else "doubt"
                 yield Finding(level, f"it takes {new:.0f} ms a frame, and the champion {old:.0f} ms")
 

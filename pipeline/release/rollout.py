@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from pipeline.core.settings.rollout import Rollout as RolloutSettings
+from pipeline.core.settings.site import Site
 from pipeline.release.assessment import assess
 from pipeline.release.devices import device_states
 from pipeline.release.signing import current_root, published_files, publishing
@@ -34,10 +34,10 @@ def roll_out(store: Store) -> dict[str, Any]:
 
 def fleet_progress(store: Store) -> dict[str, dict[str, Any]]:
     """Per fleet: `champion`, `proven`, its latest `rollout` or None, and its devices' names by `SERVING_STATES`."""
-    settings = latest_site(store).rollout
+    site = latest_site(store)
     with store.read() as session:
         fleets: dict[str, dict[str, Any]] = {
-            row.name: {"champion": row.champion, "proven": row.proven, "rollout": _latest(session, row.name, settings)}
+            row.name: {"champion": row.champion, "proven": row.proven, "rollout": _latest(session, row.name, site)}
             | {state: [] for state in SERVING_STATES}
             for row in session.scalars(select(Fleet).order_by(Fleet.name))
         }
@@ -47,7 +47,7 @@ def fleet_progress(store: Store) -> dict[str, dict[str, Any]]:
     return fleets
 
 
-def _latest(session: Session, fleet: str, settings: RolloutSettings) -> dict[str, Any] | None:
+def _latest(session: Session, fleet: str, site: Site) -> dict[str, Any] | None:
     rollout = session.scalar(select(Rollout).where(Rollout.fleet == fleet).order_by(Rollout.id.desc()).limit(1))
     if rollout is None:
         return None
@@ -60,12 +60,12 @@ def _latest(session: Session, fleet: str, settings: RolloutSettings) -> dict[str
         "devices": rollout.devices,
         "excluded": rollout.excluded,
         "people": None,
-        "people_needed": settings.people,
+        "people_needed": site.rollout.people,
         "detail": rollout.outcome,
     }
     if rollout.status != "running":
         return described
-    found = assess(session, rollout, settings)
+    found = assess(session, rollout, site)
     return described | {
         "status": "paused" if found.pauses else "running",
         "people": found.counts.candidate.people,

@@ -2,7 +2,7 @@
 
 from sqlalchemy.orm import Session
 
-from pipeline.core.settings.rollout import Rollout as RolloutSettings
+from pipeline.core.settings.site import Site
 from pipeline.release import stages
 from pipeline.release.assessment import Assessment, assess
 from pipeline.release.devices import is_silent, last_report
@@ -20,13 +20,13 @@ def steer(store: Store) -> None:
     with store.read() as session:
         if not (rollouts := stages.open_rollouts(session)):
             return
-        settings = stages.latest_site(store).rollout
-        due = [fleet for fleet, row in rollouts.items() if _is_due(session, row, assess(session, row, settings))]
+        site = stages.latest_site(store)
+        due = [fleet for fleet, row in rollouts.items() if _is_due(session, row, assess(session, row, site))]
     for fleet in due:
         # Judged again under the lock: a manager or another report may have come first.
         with publishing(store) as session:
             if rollout := stages.open_rollouts(session).get(fleet):
-                _step(session, rollout, settings)
+                _step(session, rollout, site)
 
 
 def _is_due(session: Session, rollout: Rollout, found: Assessment) -> bool:
@@ -35,8 +35,8 @@ def _is_due(session: Session, rollout: Rollout, found: Assessment) -> bool:
     return not rollout.paused_by and bool(stages.eligible_devices(session, rollout))
 
 
-def _step(session: Session, rollout: Rollout, settings: RolloutSettings) -> None:
-    found = assess(session, rollout, settings)
+def _step(session: Session, rollout: Rollout, site: Site) -> None:
+    found = assess(session, rollout, site)
     if not _is_due(session, rollout, found):
         return
     if found.breaches:
@@ -44,7 +44,7 @@ def _step(session: Session, rollout: Rollout, settings: RolloutSettings) -> None
         return
     devices = stages.eligible_devices(session, rollout)
     if not found.members:  # all were excluded or revoked, so others take their place
-        _enter(session, rollout, min(rollout.stage, stages.CANARY), devices, settings, "Its devices are gone.")
+        _enter(session, rollout, min(rollout.stage, stages.CANARY), devices, site, "Its devices are gone.")
         return
     new, old = found.counts.candidate, found.counts.champion
     summary = (
@@ -58,17 +58,15 @@ def _step(session: Session, rollout: Rollout, settings: RolloutSettings) -> None
         stages.promote(session, rollout, summary)
         _log(session, rollout, "promote", summary)
     else:
-        _enter(session, rollout, rollout.stage + 1, devices, settings, summary)
+        _enter(session, rollout, rollout.stage + 1, devices, site, summary)
 
 
-def _enter(
-    session: Session, rollout: Rollout, stage: int, devices: list[Device], settings: RolloutSettings, why: str
-) -> None:
+def _enter(session: Session, rollout: Rollout, stage: int, devices: list[Device], site: Site, why: str) -> None:
     names = [device.name for device in sorted(devices, key=_rank)]
     if stage != stages.SHADOW:
         serving = [name for name in names if name in rollout.devices] if stage > stages.CANARY else []
         others = [name for name in names if name not in serving]
-        names = [*serving, *others][: stages.next_size(settings, len(serving), len(names))]
+        names = [*serving, *others][: stages.next_size(site.rollout, len(serving), len(names))]
     stages.enter(rollout, stage, names)
     _log(session, rollout, "advance", f"{why} Next is {stages.stage_name(rollout)}, on {len(names)} of {len(devices)}.")
 

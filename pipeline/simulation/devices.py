@@ -24,7 +24,7 @@ class SimulatedDevice:
         # The longest poll, so that the hub takes no device for silent while the others have their turn.
         self.link = Link(self.folder, self.runtime, Token.decode(token) if token else None, MAX_POLL_SECONDS, threads=1)
         self._seconds = 0.0
-        self.link.follow()
+        self.link.start()
 
     def poll(self, frames: Iterable[Pixels] = ()) -> list[Observation | None]:
         """Update, examine some frames, and report. Returns what the serving model made of each frame."""

@@ -79,12 +79,13 @@ def test_canary_that_fails_goes_back_with_no_hub_and_the_hub_follows(hub, device
     assert "could not run it: out of memory" in rollout(hub.store)["detail"]
 
 
-def test_edge_rollback_in_a_canary_pins_the_champion(hub, device, releases):
+def test_edge_rollback_in_a_canary_pins_the_champion_across_a_restart(hub, device, releases):
     start_rollout(releases)
     device.poll(shift())
     device.poll()
     device.folder.roll_back()
     assert device.poll(shift(1))[0].model == releases.starter.id
+    assert SimulatedDevice(device.folder.root).poll(shift(1))[0].model == releases.starter.id
     assert rollout(hub.store)["status"] == "paused"
 
 
@@ -131,5 +132,5 @@ def test_matcher_arrives_and_a_runtime_that_does_not_load_is_not_taken(device, r
 def test_bad_model_gets_no_further_than_the_canary(hub, releases, tmp_path, kind, stage, served):
     fleet = Fleet(hub, tmp_path / "fleet", simulated=2)
     fleet.poll()
-    ended = trials.release(fleet, releases, bad_bundle(kind, tmp_path / "bad"), dusk=True)
+    ended = trials.release(fleet, releases, bad_bundle(kind, tmp_path / "bad"), kind)
     assert (ended["status"], ended["stage"], ended["served"]) == ("rolled back", stage, served)

@@ -29,10 +29,10 @@ CASES = {
 }
 
 
-def levels(candidate, champion, after, errors=0, frames=10_000, before=GATE):
+def levels(candidate, champion, after, errors=0, frames=10_000, before=GATE, budget_ms=None):
     names = dict.fromkeys(("fleet", "candidate", "incumbent", "test_set", "settings"), "")
     figures = {"before": Figures(**before), "after": Figures(**before | after)}
-    judge = Judge(Verdict(verdict="pass", reasons=[], frames=5000, **figures, **names), Rollout())
+    judge = Judge(Verdict(verdict="pass", reasons=[], frames=5000, **figures, **names), Rollout(), budget_ms)
     tallies = {"candidate": Tally(**USUAL | candidate), "champion": Tally(**USUAL | champion)}
     trial = Trial(stage="s", candidate="0" * 64, serving=False)
     seen = Comparison(trial=trial, frames=frames, errors=errors, **tallies)
@@ -54,3 +54,8 @@ def test_errors(errors, frames, found):
 def test_verdict_without_predictions_expects_no_change():
     assert levels({}, {}, {}, before={}) == []
     assert levels({"people": 0}, {}, {}, before={}) == ["breach"]
+
+
+@pytest.mark.parametrize(("new", "old", "found"), [(140, 100, []), (160, 100, ["breach"]), (170, 160, [])])
+def test_frame_budget_counts_unless_the_champion_breaks_it_as_much(new, old, found):
+    assert levels({"latency_ms": new}, {"latency_ms": old}, {}, budget_ms=150) == found

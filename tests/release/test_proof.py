@@ -20,7 +20,9 @@ CAUSES = {
 @pytest.fixture(scope="module")
 def releases(tmp_path_factory):
     folder = tmp_path_factory.mktemp("proof")
-    return Releases(Workspace(folder), folder)
+    releases = Releases(Workspace(folder), folder)
+    (folder / "site.yaml").write_text("rollout: {people: 50, waves: [0.1]}")
+    return releases
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +41,7 @@ def fleet(releases):
 
 def test_good_model_reaches_every_device_and_a_rollback_takes_one_poll(fleet, releases):
     ended = trials.release(fleet, releases, releases.bundle())
-    assert (ended["status"], ended["stage"], ended["served"]) == ("done", "wave 3", 103)
+    assert (ended["status"], ended["stage"], ended["served"]) == ("done", "wave 2", 103)
     back = trials.roll_back(fleet, releases)
     assert (back["polls"], fleet.running(), fleet.blank_frames) == (1, {releases.starter.id}, 0)
 

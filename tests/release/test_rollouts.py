@@ -192,6 +192,8 @@ def test_managers_at_once_start_one_rollout_which_a_rejection_ends(site):
         assert best_earlier_champion(session, "default") is None
     reject(site.store, winner, "default", "bo", "wrong one")
     assert (site.signed() & set(models), site.barred()) == (set(), set())
+    with pytest.raises(UserError, match="withdrawn already"):
+        rollback(site.store, "ann")
 
 
 def test_rollback_undoes_a_rollout_first_and_a_named_champion_ends_its_rival(site):

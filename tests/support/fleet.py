@@ -19,7 +19,6 @@ from pipeline.release.rollout import fleet_progress
 from pipeline.simulation.devices import SimulatedDevice
 from tests.support.bundles import NETWORK, colour_bundle, scene
 
-PEOPLE_A_FRAME = 4
 # Both add nothing to the boxes, and both treat the self-test's small pattern more kindly than a frame.
 SLOW = """
     size = Shape<start = 0, end = 1>(unbatched)

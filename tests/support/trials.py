@@ -7,6 +7,7 @@ from unittest.mock import patch
 from pipeline.release import signing, stages
 from pipeline.release.decisions import approve, reject
 from pipeline.release.devices import device_states
+from pipeline.release.judging import MIN_TIMED, TIMED_FOR_PROOF
 from pipeline.release.rollback import rollback
 from tests.support.fleet import rollout, shift
 from tests.support.releases import wait_for
@@ -15,14 +16,15 @@ DAMAGE = ("tampered", "truncated", "replayed", "expired")
 MAX_PASSES = 100
 
 
-def release(fleet, releases, bundle, dusk=False):
-    """Approve a bundle and poll until its rollout ends. With `dusk`, the light fades after the shadow."""
+def release(fleet, releases, bundle, kind="good"):
+    """Approve a bundle and poll until its rollout ends. For one `kind`, the light fades after the shadow."""
     store, polled = releases.store, set()
     approve(store, releases.candidate(bundle=bundle), "default", "ann", "")
     for _ in range(MAX_PASSES):
         if (stage := _open(store)) is None:
             break
-        frames = shift(5, 0.7 if dusk and stage.stage != stages.SHADOW else 1)
+        dusk = kind == "blind at dusk" and stage.stage != stages.SHADOW
+        frames = shift(TIMED_FOR_PROOF if kind == "too slow" else MIN_TIMED, 0.7 if dusk else 1)
         for name in filter(fleet.devices.__contains__, stage.devices):
             fleet.poll(frames, [name])
             polled.add(name)
@@ -44,7 +46,7 @@ def roll_back(fleet, releases):
     while fleet.running() != {restored} and polls < MAX_PASSES:
         fleet.poll(shift(1))
         polls += 1
-    return {"listed": len(done["not_yet_reverted"]), "polls": polls, "agent_seconds": seconds}
+    return {"polls": polls, "agent_seconds": seconds}
 
 
 def serve_damaged(fleet, releases, damage, names=None):
@@ -96,7 +98,9 @@ def _agents(fleet):
 
 def _agents_have_reported(fleet, stage):
     comparisons = [row["comparison"] for row in _agents(fleet) if row["name"] in stage.devices]
-    return all(seen and seen["trial"]["stage"] == stage.stage_id and seen["frames"] >= 3 for seen in comparisons)
+    return all(
+        seen and seen["trial"]["stage"] == stage.stage_id and seen["frames"] >= MIN_TIMED for seen in comparisons
+    )
 
 
 def _refuses(row):

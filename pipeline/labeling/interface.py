@@ -6,6 +6,8 @@ from pipeline.core.detections import HEAD, HELMET, UNSURE
 from pipeline.labeling.regions import CONTROL, IMAGE
 
 COLOURS = {HELMET: "#00c878", HEAD: "#ff3c3c", UNSURE: "#9aa0a6"}
+IMAGE_WIDTH = "calc(100% - 48px)"
+"""The page fits a small frame before its toolbar appears, and would then hide the frame's edges to make room."""
 
 GUIDE = """\
 <h3>Draw one box on every person's head</h3>
@@ -65,7 +67,7 @@ def label_config(classes: Sequence[str]) -> str:
         f'  <RectangleLabels name="{CONTROL}" toName="{IMAGE}" canRotate="false" strokeWidth="2" opacity="0.1">\n'
         f"{labels}"
         "  </RectangleLabels>\n"
-        f'  <Image name="{IMAGE}" value="$image" maxWidth="100%" zoom="true" zoomControl="true"'
+        f'  <Image name="{IMAGE}" value="$image" maxWidth="{IMAGE_WIDTH}" zoom="true" zoomControl="true"'
         ' brightnessControl="true" contrastControl="true"/>\n'
         "</View>"
     )

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import Any
 
 from label_studio_sdk import LabelStudio
 from sqlalchemy import select
 
 from pipeline.core.settings.services import Endpoint
-from pipeline.labeling.client import Json, changed, explained, greatest, logins, task_pages, tasks_by_id
+from pipeline.labeling.client import Json, changed, explained, greatest, logins, task_pages, tasks_by_id, where
 from pipeline.labeling.labels import apply_tasks
 from pipeline.labeling.project import open_project, used_projects
 from pipeline.labeling.tasks import live, reconcile_tasks
@@ -22,6 +23,11 @@ OVERLAP = timedelta(minutes=5)
 MAX_PROBLEMS = 50
 FIELDS = "data,updated_at,annotations,predictions,result,was_cancelled,completed_by,lead_time,model_version"
 """Label Studio applies one list of fields to the tasks and to their annotations."""
+TOUCHED = (
+    [where("updated_by", "empty", "List", False)],
+    [where("updated_by", "empty", "List", True), where("total_annotations", "greater", "Number", 0)],
+)
+"""Tasks that somebody changed, and those labelled by an import or a removed login. New tasks need no reading."""
 CHANGES = ("labelled", "edited", "skipped", "withdrawn", "reviewed")
 
 
@@ -63,7 +69,7 @@ def _changed_tasks(store: Store, client: LabelStudio, project: int, name: str) -
         # An invalid task can become valid without changing: its label may have joined the classes.
         ids = set(session.scalars(select(LabelTask.id).where(live(name), LabelTask.state == "invalid")))
     recent = [changed("greater", since - OVERLAP)] if since else []
-    for page in task_pages(client, project, "updated_at", recent):
+    for page in chain.from_iterable(task_pages(client, project, "updated_at", recent + kind) for kind in TOUCHED):
         stamps = {task["id"]: datetime.fromisoformat(task["updated_at"]) for task in page}
         with store.read() as session:
             rows = session.execute(select(LabelTask.id, LabelTask.seen_at).where(live(name), LabelTask.id.in_(stamps)))

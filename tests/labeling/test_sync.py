@@ -135,11 +135,12 @@ def test_edits_during_a_sync_are_not_lost_and_unchanged_tasks_are_not_read_again
     assert [desk.labels()[frame].boxes[0]["label"] for frame, _ in queued] == ["head", *["helmet"] * 3, "head"]
 
 
-def test_a_sync_with_nothing_new_lists_no_tasks(desk, monkeypatch):
+def test_a_sync_with_no_new_annotation_lists_no_tasks(desk, monkeypatch):
     (_, first), _, _ = desk.queue(3)
     desk.submit(first, [])
     monkeypatch.setattr(sync, "OVERLAP", timedelta(0))
     desk.sync()
+    desk.queue()
     listed, query_tasks = [], client.query_tasks
 
     def counted(*arguments, **limit):
@@ -149,7 +150,7 @@ def test_a_sync_with_nothing_new_lists_no_tasks(desk, monkeypatch):
 
     monkeypatch.setattr(client, "query_tasks", counted)
     assert desk.sync() == {}
-    assert listed == [1, 1, 0]  # the newest change, the highest id, and what changed
+    assert listed == [1, 1, 0, 0]  # the newest change, the highest id, and what changed
 
 
 def test_an_outage_and_a_run_that_dies_halfway_lose_nothing(desk, monkeypatch):

@@ -133,3 +133,10 @@ def test_a_bad_address_is_refused_without_being_quoted(workspace, address):
     with pytest.raises(UserError, match=r"services\.mlflow") as refusal:
         states(Workspace(workspace.root))
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("address", ["0.0.0.0", "hub.plant.example", "127.0.0.2:8080"])
+def test_label_studio_opens_on_one_address_only(workspace, address):
+    (workspace.root / "site.yaml").write_text(f"labeling: {{listen_on: '{address}'}}")
+    with pytest.raises(UserError, match=r"labeling\.listen_on: write this machine's own IPv4 address"):
+        states(workspace)

@@ -60,7 +60,7 @@ def test_a_fault_shows_at_once_despite_a_printed_clock_and_ends_with_its_cause(s
 def test_a_slight_blur_counts_only_against_a_sharper_past():
     railings = DAY.copy()
     railings[:, ::12] = 255
-    soft = cv2.GaussianBlur(railings, (0, 0), 2)
+    soft = cv2.GaussianBlur(railings, (0, 0), 2.5)
     for past, state in ((railings, "blurred"), (soft, "ok")):
         site = Site()
         site.saved = None

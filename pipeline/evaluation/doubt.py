@@ -13,7 +13,6 @@ from pipeline.inference.nms import apply_thresholds
 MIN_HEADS = 100
 """Fewer bare heads cannot show that only one in a hundred passes for a helmet."""
 MISTAKES_DOUBTED = 0.9
-HEADS_DOUBTED = 0.5
 HEADS_TRUSTED_AS_HELMETS = 0.01
 STEP = 0.001
 
@@ -27,14 +26,15 @@ def sure_scores(
     """
     detections = [apply_thresholds(found, thresholds) for found in candidates]
     heads = _scores_on(samples, detections, truth=HEAD, called=HEAD)
-    if len(heads) < MIN_HEADS or not heads.any() or HELMET not in thresholds.confidence:
+    helmets = _scores_on(samples, detections, truth=HELMET, called=HELMET)
+    if len(heads) < MIN_HEADS or not heads.any() or not helmets.any():
         return {}
     false_alarms = _scores_on(samples, detections, truth=HELMET, called=HEAD)
     missed = _scores_on(samples, detections, truth=HEAD, called=HELMET)
-    doubt = _above(false_alarms[false_alarms > 0], MISTAKES_DOUBTED)
     sure = {
-        HEAD: min(doubt, float(np.quantile(heads[heads > 0], HEADS_DOUBTED))),
-        HELMET: _above(missed, 1 - HEADS_TRUSTED_AS_HELMETS),
+        HEAD: min(_above(false_alarms[false_alarms > 0], MISTAKES_DOUBTED), _typical(heads)),
+        # A head that is doubtful in one view fools the next far more often than val's average head does.
+        HELMET: max(_above(missed, 1 - HEADS_TRUSTED_AS_HELMETS), _typical(helmets)),
     }
     return {label: round(max(score, thresholds.confidence[label]), 4) for label, score in sure.items()}
 
@@ -47,6 +47,10 @@ def _scores_on(samples: Sequence[Sample], detections: Sequence[Detections], trut
         covered = box_iou(sample.truth.named(truth).boxes, found.boxes) >= MATCH_IOU
         scores.append((covered * found.scores).max(axis=1, initial=0))
     return np.concatenate(scores)
+
+
+def _typical(scores: Floats) -> float:
+    return float(np.median(scores[scores > 0]))
 
 
 def _above(scores: Floats, share: float) -> float:

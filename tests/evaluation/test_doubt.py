@@ -9,10 +9,10 @@ from pipeline.inference.bundle import Thresholds
 BOX = [0, 0, 20, 20]
 
 
-def choose(*readings):
+def choose(*readings, helmets=(0.55,)):
     """Each reading is (the truth, what it was called, one score a frame)."""
     samples, candidates = [], []
-    for truth, called, scores in readings:
+    for truth, called, scores in (*readings, (HELMET, HELMET, helmets)):
         for score in scores:
             known = Detections.of([BOX], [truth])
             samples.append(Sample(frame="", width=99, height=99, truth=known, covers=(), split="val", group=""))
@@ -31,10 +31,14 @@ def test_half_of_the_bare_heads_stay_confident_however_high_the_mistakes_score()
     assert choose((HEAD, HEAD, np.linspace(0.5, 0.9, 101)), (HELMET, HEAD, [0.99] * 20))[HEAD] == pytest.approx(0.7)
 
 
-def test_a_model_without_mistakes_doubts_nothing():
-    assert choose((HEAD, HEAD, [0.9] * 100), (HELMET, HELMET, [0.9] * 10)) == {HEAD: 0.4, HELMET: 0.45}
+def test_a_model_without_mistakes_doubts_nothing_and_still_trusts_only_its_better_helmets():
+    assert choose((HEAD, HEAD, [0.9] * 100), helmets=[0.5, 0.8, 0.9]) == {HEAD: 0.4, HELMET: 0.8}
 
 
 @pytest.mark.parametrize("scores", [[], [0.9] * 99, [0.1] * 100])
 def test_too_few_bare_heads_or_none_found_give_no_scores(scores):
     assert choose((HEAD, HEAD, scores)) == {}
+
+
+def test_a_val_without_helmets_gives_no_scores():
+    assert choose((HEAD, HEAD, [0.9] * 100), helmets=[]) == {}

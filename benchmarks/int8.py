@@ -1,4 +1,4 @@
-"""What INT8 costs in accuracy: the starter model and its INT8 copy on a set's val photos, scored by pycocotools.
+"""What INT8 costs in accuracy: a bundle and its INT8 copy on a set's val photos, scored by pycocotools.
 
 python -m benchmarks.int8 --data hard-hat-workers
 """
@@ -19,14 +19,16 @@ from pipeline.training.int8 import calibration_samples
 from pipeline.training.quantise import quantise_bundle
 
 
-def main(data: Annotated[Path, typer.Option(help="A labelled folder with train and val parts.")]) -> None:
+def main(data: Annotated[Path, typer.Option(help="A labelled folder with train and val parts.")],
+    model: Annotated[Path, typer.Option(help="A bundle.")] = STARTER_BUNDLE,
+) -> None:
     """Calibrate on train photos, as a retrain does, and score both bundles on val."""
     train, _, val = read_photos(data)
-    starter, rows = Bundle.open(STARTER_BUNDLE), []
-    thresholds = starter.manifest.thresholds
+    ours, rows = Bundle.open(model), []
+    thresholds = ours.manifest.thresholds
     with tempfile.TemporaryDirectory() as scratch:
-        int8 = quantise_bundle(starter, (sample.pixels() for sample in calibration_samples(train)), Path(scratch))
-        for name, bundle, runtime in (("float", starter, "onnxruntime"), ("INT8", int8, "openvino")):
+        int8 = quantise_bundle(ours, (sample.pixels() for sample in calibration_samples(train)), Path(scratch))
+        for name, bundle, runtime in (("float", ours, "onnxruntime"), ("INT8", int8, "openvino")):
             candidates = collect_candidates(bundle, val, runtime=runtime)
             scores = coco_scores(val, [suppress(found, thresholds.iou, thresholds.nms) for found in candidates])
             rows.append([name, runtime, *(f"{score:.4f}" for score in scores.values())])

@@ -1,6 +1,6 @@
 """Frames a second from a decoded 1080p frame to boxes, in each runtime and beside effdet's D1, and a cold `detect`.
 
-    python -m benchmarks.speed --data clip.mp4 --models speed-models
+    python -m benchmarks.speed --data clip.mp4 --exports speed-models
 
 It needs `pip install effdet`. The first run exports the models into the folder, and later ones reuse them.
 """
@@ -31,7 +31,7 @@ INPUT = (384, 640)
 """What a 1080p frame becomes, with its padding."""
 
 
-def export_effdet(starter, folder):
+def export_effdet(ours, folder):
     """effdet's D1 for two classes, with random weights and a fixed input shape. It is spared decoding its boxes."""
     import effdet
     import torch
@@ -57,7 +57,7 @@ def export_effdet(starter, folder):
         peer(image)  # real statistics keep the activations out of the slow, denormal range
     names = {"input_names": ["image"], "output_names": ["boxes", "scores"]}
     torch.onnx.export(peer.eval(), (image,), buffer, opset_version=17, dynamo=False, **names)
-    starter.derive(folder, {MODEL_FILE: buffer.getvalue()}, model_sha256=hash_bytes(buffer.getvalue()))
+    ours.derive(folder, {MODEL_FILE: buffer.getvalue()}, model_sha256=hash_bytes(buffer.getvalue()))
 
 
 def rate(results):
@@ -66,34 +66,36 @@ def rate(results):
     return f"{(len(times) - 1) / (times[-1] - times[0]):.1f}"
 
 
-def cold_detect(photo):
+def cold_detect(photo, model):
     """The median seconds of five new processes."""
     seconds = []
     for _ in range(5):
         start = time.perf_counter()
-        subprocess.run([Path(sys.executable).with_name("helmetloop"), "detect", photo], check=True, capture_output=True)
+        subprocess.run([Path(sys.executable).with_name("helmetloop"), "detect", photo, "--model", model], check=True, capture_output=True)
         seconds.append(time.perf_counter() - start)
     return statistics.median(seconds)
 
 
 def main(
     data: Annotated[Path, typer.Option(help="A 1080p video.")],
-    models: Annotated[Path, typer.Option(help="A folder for the exported models.")],
+    exports: Annotated[Path, typer.Option(help="A folder for the exported models.")],
+    model: Annotated[Path, typer.Option(help="A bundle.")] = STARTER_BUNDLE,
     frames: Annotated[int, typer.Option(help="Timed for each figure; 0 only exports.")] = 60,
 ) -> None:
     """Print each model's rate with all cores on one frame, and with a frame on each core."""
     pictures = [frame.pixels for frame in islice(open_frames(Source(str(data))), 0, 200, 25)]
-    starter = Bundle.open(STARTER_BUNDLE)
-    if not (models / "effdet").exists():
-        quantise_bundle(starter, pictures, models / "int8")
-        export_effdet(starter, models / "effdet")
+    ours = Bundle.open(model)
+    if not (exports / ours.id).exists():
+        quantise_bundle(ours, pictures, exports / ours.id)
+    if not (exports / "effdet").exists():
+        export_effdet(ours, exports / "effdet")
     if not frames:
         return
-    int8, peer = Bundle.open(models / "int8"), Bundle.open(models / "effdet")
+    int8, peer = Bundle.open(exports / ours.id), Bundle.open(exports / "effdet")
     clip, rows = list(islice(cycle(pictures), WARM_UP + frames)), []
     for name, bundle, runtime in (
-        ("cross-d1", starter, "onnxruntime"),
-        ("cross-d1", starter, "openvino"),
+        ("cross-d1", ours, "onnxruntime"),
+        ("cross-d1", ours, "openvino"),
         ("cross-d1, INT8", int8, "onnxruntime"),
         ("cross-d1, INT8", int8, "openvino"),
         ("effdet's D1", peer, "onnxruntime"),
@@ -101,8 +103,8 @@ def main(
         in_turn = rate(map(Detector(bundle, runtime=runtime).detect, clip))
         rows.append([name, runtime, in_turn, rate(map_frames(bundle, runtime, Detector.detect, clip))])
     print_table(["Model", "Runtime", "One frame at a time", "A frame on each core"], rows)
-    (models / "photo.jpg").write_bytes(encode_jpeg(pictures[-1]))
-    print(f"A cold `detect photo.jpg`: {cold_detect(models / 'photo.jpg'):.2f} s")
+    (exports / "photo.jpg").write_bytes(encode_jpeg(pictures[-1]))
+    print(f"A cold `detect photo.jpg`: {cold_detect(exports / 'photo.jpg', model):.2f} s")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from pipeline.app.alarms import erase_alarm_media
+from pipeline.app.camera_check import default_sheet
 from pipeline.app.forget_plan import Request, preview
 from pipeline.app.forget_reports import erase_from_mlflow, erase_from_reports
 from pipeline.core.errors import UserError
@@ -79,6 +80,7 @@ def finish_erasures(store: Store, progress: Progress | None = None) -> Leftovers
         if not erasures:
             return left
         frames = {frame for erasure in erasures for frame in _erase_footage(store, erasure)}
+        default_sheet(store.workspace).unlink(missing_ok=True)
         # An import or a version that is under way would put them back, or miss them.
         with left.step("Frames"), lease(store, IMPORT_LEASE, wait=True), repository_lock(store.workspace):
             shutil.rmtree(store.workspace.state / SCRATCH_FOLDER, ignore_errors=True)  # of a killed import

@@ -1,14 +1,13 @@
 """The data commands."""
 
 import sys
-from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pipeline.cli.output import JsonFlag, note, print_json, print_table, progress
+from pipeline.cli.output import JsonFlag, counted, note, print_json, print_table, progress
 
 if TYPE_CHECKING:
     from pipeline.store.store import Store
@@ -58,7 +57,7 @@ def import_(
         raise
     show(result)
     if not as_json:
-        print(f"Added {result.images} labelled images ({_counts(result.boxes)}).")
+        print(f"Added {result.images} labelled images ({counted(result.boxes, 'no boxes')}).")
         print(f"Updated: {result.updated}. Already here: {result.unchanged}. Problems: {len(result.report.problems)}.")
 
 
@@ -83,7 +82,7 @@ def export(
     if as_json:
         print_json(result)
     else:
-        print(f"Wrote {result['images']} images ({_counts(result['boxes'])}) to {folder}.")
+        print(f"Wrote {result['images']} images ({counted(result['boxes'], 'no boxes')}) to {folder}.")
 
 
 @app.command()
@@ -114,8 +113,7 @@ def versions(
                 v["id"][:12],
                 v["created_at"][:16].replace("T", " "),
                 v["commit"][:12],
-                *map(_counts, (v["frames"], v["boxes"])),
-                _counts(v["plants"], none=""),
+                *map(counted, (v["frames"], v["boxes"], v["plants"])),
                 v["erased"] or "",
             )
             for v in listed
@@ -143,7 +141,8 @@ def diff(
     if as_json:
         print_json(changes)
         return
-    print(f"Frames: {_counts({how: len(changes[how]) for how in ('added', 'removed', 'relabelled', 'erased')})}.")
+    counts = (f"{len(changes[how])} {how}" for how in ("added", "removed", "relabelled", "erased"))
+    print(f"Frames: {', '.join(counts)}.")
     rows = (
         (title.format(name), count["before"], count["after"], f"{count['after'] - count['before']:+}")
         for key, title in {"splits": "{} frames", "classes": "{} boxes", "plants": "frames of {}"}.items()
@@ -223,10 +222,10 @@ def _show_erasure(result: dict[str, Any], as_json: bool) -> None:
         rows.append(("Footage", f"{result['camera'] or 'every camera'}, from {start or 'the start'} to {end}"))
     rows += [
         ("Frames", f"{len(result['frames'])}, of which {result['labelled']} labelled"),
-        ("By camera", _counts(result["cameras"], none="none")),
+        ("By camera", counted(result["cameras"])),
         ("Waiting hard cases", result["hard_cases"]),
         ("Alarms with pictures", result["alarms"]),
-        ("Dataset versions", _counts({f"in {id[:12]}": count for id, count in result["versions"].items()}, "none")),
+        ("Dataset versions", counted({f"in {id[:12]}": count for id, count in result["versions"].items()})),
     ]
     for model in result["models"]:
         how = f"trained on {model['frames']} of them" if model["frames"] else "started from a model trained on them"
@@ -241,7 +240,3 @@ def _open_store() -> "Store":
     from pipeline.store.store import Store
 
     return Store(Workspace.find())
-
-
-def _counts(counts: Mapping[str, int], none: str = "no boxes") -> str:
-    return ", ".join(f"{count} {name}" for name, count in counts.items()) or none

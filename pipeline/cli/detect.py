@@ -1,5 +1,6 @@
 """`detect`."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,14 @@ from pipeline.cli.output import JsonFlag, note, print_json
 app = typer.Typer()
 
 
+class Runtime(StrEnum):
+    """The values of a fleet's `runtime`."""
+
+    ONNXRUNTIME = "onnxruntime"
+    ONNXRUNTIME_CPU = "onnxruntime-cpu"
+    OPENVINO = "openvino"
+
+
 @app.command()
 def detect(
     source: Annotated[str, typer.Argument(metavar="INPUT", help="An image, a folder, a video or an RTSP address.")],
@@ -18,6 +27,8 @@ def detect(
     draw: Annotated[
         Path | None, typer.Option(metavar="OUT", help="A .jpg or .png for one image, an .mp4, or a folder.")
     ] = None,
+    plant: Annotated[str | None, typer.Option(help="Use this plant's own thresholds, if the bundle has any.")] = None,
+    runtime: Annotated[Runtime, typer.Option(help="What runs the model.")] = Runtime.ONNXRUNTIME,
     as_json: JsonFlag = False,
 ) -> None:
     """Find helmets and bare heads, with no workspace. Prints a line for each frame.
@@ -30,19 +41,24 @@ def detect(
     from contextlib import closing, nullcontext
 
     from pipeline.app.drawings import open_drawings
-    from pipeline.cameras.readers import Source, open_frames
+    from pipeline.cameras.readers import CameraFrame, Source, open_frames
+    from pipeline.core.detections import Detections
     from pipeline.inference.bundle import Bundle
     from pipeline.inference.detector import Detector
+    from pipeline.inference.parallel import map_frames
     from pipeline.inference.starter import STARTER_BUNDLE
 
-    detector = Detector(Bundle.open(model or STARTER_BUNDLE))
-    thresholds = detector.bundle.manifest.thresholds
+    bundle = Bundle.open(model or STARTER_BUNDLE)
+    thresholds = bundle.manifest.thresholds.at(plant)
     if confidence is not None:
         thresholds = thresholds.model_copy(update={"confidence": dict.fromkeys(thresholds.confidence, confidence)})
+
+    def look(detector: Detector, frame: CameraFrame) -> tuple[CameraFrame, Detections]:
+        return frame, detector.detect(frame.pixels, thresholds)
+
     frames = open_frames(Source(source), lambda problem: note(f"Skipped {problem}"))
     with open_drawings(draw, Path(source)) if draw else nullcontext() as save, closing(frames):
-        for frame in frames:
-            found = detector.detect(frame.pixels, thresholds)
+        for frame, found in map_frames(bundle, runtime.value, look, frames):
             if save:
                 save(frame, found)
             if as_json:

@@ -54,14 +54,12 @@ def sweep(
     Example:
       helmetloop sweep --truth val.json --predictions raw.json --plots sweep/
     """
-    from pipeline.evaluation import sweep as sweeping
-    from pipeline.evaluation.choice import choose
+    from pipeline.evaluation.plants import sweep_and_choose
 
     with progress("Sweeping"):
         params, files = _read(truth, [predictions], params_file, budget, rule=rule, nms=[nms])
         start = time.perf_counter()
-        grid = sweeping.sweep(files.samples, files.results[0], files.classes, params.sweep.nms, params.sweep.certainty)
-        choice = choose(grid, params)
+        choice = sweep_and_choose(files.samples, files.results[0], params)
         seconds = round(time.perf_counter() - start, 4)
     if plots:
         from pipeline.evaluation.plots import write_sweep_reports
@@ -69,8 +67,8 @@ def sweep(
         write_sweep_reports(choice, plots)
     thresholds, figures = choice.thresholds, choice.figures
     if as_json:
-        chosen = thresholds.model_dump() | {"reason": choice.reason} | figures
-        print_json({"chosen": chosen, "seconds": seconds, "grid": grid.cells(), "ignored": files.ignored})
+        chosen = thresholds.model_dump(exclude={"sure"}) | {"reason": choice.reason} | figures
+        print_json({"chosen": chosen, "seconds": seconds, "grid": choice.grid.cells(), "ignored": files.ignored})
         return
     typer.echo(choice.reason)
     print_table(
@@ -81,6 +79,8 @@ def sweep(
         ),
     )
     typer.echo(f"NMS: {nms} at {thresholds.iou:.2f}. False alarms a frame: {figures['false_alarms_per_frame']:.3g}.")
+    for plant, own in thresholds.plants.items():
+        typer.echo(f"At {plant}: {', '.join(f'{label} {value:.2f}' for label, value in own.items())}.")
 
 
 @app.command()
@@ -96,7 +96,8 @@ def gate(
 ) -> None:
     """Judge a candidate against the champion: pass, fail or inconclusive.
 
-    The truth's images may carry `plant`, `camera`, `group`, `night` and `probability`. Every verdict exits with 0.
+    The truth's images may carry `plant`, `camera`, `group`, `night`, `drill` and `probability`.
+    Every verdict exits with 0.
 
     \b
     Example:
@@ -111,7 +112,6 @@ def gate(
     with progress("Comparing"):
         params, files = _read(truth, paths, params_file, budget)
         runs = [Run(hash_file(path), found, found) for path, found in zip(paths, files.results, strict=True)]
-        params = params.model_copy(update={"classes": files.classes})
         verdict = judge(files.samples, runs[0], runs[1], params, "default", runs[2] if earlier else None)
     if report:
         write_atomically(report, render_report(verdict, params, {}).encode())
@@ -143,7 +143,7 @@ def _read(
     files = read_comparison(truth, results, params)
     for name, count in files.ignored.items():
         note(f"Ignored {count} true boxes of {name!r}. To score them, map the name under `aliases` in --params.")
-    return params, files
+    return params.model_copy(update={"classes": files.classes}), files
 
 
 def _percent(share: float | None) -> str:

@@ -1,7 +1,7 @@
 """Choosing thresholds from a sweep's grid."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -26,17 +26,21 @@ class Choice:
     rows: dict[str, int]
     reason: str
     provisional: bool = False
+    plants: dict[str, dict[str, int]] = field(default_factory=dict)
+    """The rows that a plant has of its own."""
 
     @property
     def thresholds(self) -> Thresholds:
         """What a bundle stores."""
         kind, iou = self.grid.variants[self.column]
-        confidence = {label: float(CONFIDENCES[row]) for label, row in self.rows.items()}
-        return Thresholds(confidence=confidence, iou=iou, nms=kind, provisional=self.provisional)
+        plants = {plant: _confidences(rows) for plant, rows in self.plants.items()}
+        return Thresholds(
+            confidence=_confidences(self.rows), iou=iou, nms=kind, provisional=self.provisional, plants=plants
+        )
 
     @property
     def figures(self) -> dict[str, float]:
-        """Flat numbers at the chosen thresholds; only `ap50` counts boxes down to the lowest confidence."""
+        """Flat numbers at the common thresholds; only `ap50` counts boxes down to the lowest confidence."""
         grid, head = self.grid, (self.rows[HEAD], self.column)
         figures = {
             "frames": grid.frames,
@@ -60,18 +64,20 @@ def choose(grid: Grid, params: Params) -> Choice:
     heads, shortage = grid.classes[HEAD].boxes, None
     if heads < settings.min_boxes:
         shortage = f"choosing takes {settings.min_boxes} bare heads, and there are {heads}"
+    elif settings.rule == "budget" and not grid.ordinary_frames:
+        shortage = "drills cannot show how often false alarms happen, and there is no other frame"
     elif settings.rule == "budget" and grid.least_bound > budget:
-        frames = math.ceil(grid.frames * grid.least_bound / budget)
-        shortage = (
-            f"a budget of {budget:g} false alarms a frame takes about {frames} frames, and there are {grid.frames}"
-        )
+        known = grid.ordinary_frames
+        frames = math.ceil(known * grid.least_bound / budget)
+        shortage = f"a budget of {budget:g} false alarms a frame takes about {frames} frames, and there are {known}"
     if shortage:
         column = int(_distance_from_default(grid).argmin())
         return Choice(grid, column, defaults, f"Provisional defaults: {shortage}.", provisional=True)
-    return _paper_rule(grid) if settings.rule == "paper" else _budget_rule(grid, params, defaults)
+    return _paper_rule(grid) if settings.rule == "paper" else choose_in_budget(grid, params, defaults)
 
 
-def _budget_rule(grid: Grid, params: Params, defaults: dict[str, int]) -> Choice:
+def choose_in_budget(grid: Grid, params: Params, defaults: dict[str, int], column: int | None = None) -> Choice:
+    """The budget rule, in any NMS variant or a given one. A class with few boxes keeps its row in `defaults`."""
     # The bound, not the estimate, must fit: a choice that spent the whole budget here would break it on half of all
     # test sets, and the gate holds it to the same budget.
     budget, head = params.budgets.false_alarms_per_frame, grid.classes[HEAD]
@@ -80,7 +86,10 @@ def _budget_rule(grid: Grid, params: Params, defaults: dict[str, int]) -> Choice
     }
     excess = np.maximum(grid.false_alarm_bound - budget, 0)
     others_f1 = sum((f1.max(axis=0) for f1 in others.values()), np.zeros(len(grid.variants)))
-    best = _best(-excess, head.recall, -head.false_alarms_per_frame, others_f1, -_distance_from_default(grid))
+    criteria = [-excess, head.recall, -head.false_alarms_per_frame, others_f1, -_distance_from_default(grid)]
+    if column is not None:
+        criteria.insert(0, np.broadcast_to(np.eye(len(grid.variants))[column], excess.shape))
+    best = _best(*criteria)
     column = int(best.any(axis=0).argmax())
     rows = defaults | {HEAD: _middle(best[:, column])}
     rows |= {label: _middle(_best(f1[:, column])) for label, f1 in others.items() if f1.any()}
@@ -98,6 +107,10 @@ def _paper_rule(grid: Grid) -> Choice:
     row, column = np.argwhere(_best(tied, -confidences, f1, -_distance_from_default(grid)))[0].tolist()
     reason = f"The lowest confidence from {lowest:.2f} to {highest:.2f} among the cells with the best mean F1."
     return Choice(grid, column, dict.fromkeys(grid.classes, row), reason)
+
+
+def _confidences(rows: dict[str, int]) -> dict[str, float]:
+    return {label: float(CONFIDENCES[row]) for label, row in rows.items()}
 
 
 def _best(*criteria: Floats) -> Flags:

@@ -38,6 +38,7 @@ class _Image(_Entry):
     group: str | None = None
     night: bool | None = None
     probability: float = Field(1, ge=1e-9, le=1)
+    drill: bool = False
 
 
 class _Category(_Entry):
@@ -170,4 +171,5 @@ def _sample(image: _Image, truth: Detections, classes: tuple[str, ...]) -> Sampl
         camera=image.camera,
         night=image.night,
         probability=image.probability,
+        drill=image.drill,
     )

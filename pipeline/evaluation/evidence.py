@@ -1,7 +1,7 @@
 """What a model did on the test frames, box by box."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.core.detections import Detections, Floats, box_area
+from pipeline.core.progress import Progress
 from pipeline.core.samples import Sample
+from pipeline.core.settings.runtime import RuntimeName
 from pipeline.evaluation.matching import (
     FALSE_ALARM,
     MATCH_IOU,
@@ -24,9 +26,6 @@ from pipeline.inference.bundle import Bundle
 from pipeline.inference.detector import Detector
 from pipeline.inference.nms import apply_thresholds, suppress
 
-Progress = Callable[[float, float], None]
-"""Called with (done, total)."""
-
 
 @dataclass(frozen=True)
 class Run:
@@ -39,15 +38,23 @@ class Run:
     """After NMS, with low scores too where they are known: for AP."""
     seconds: list[float] = field(default_factory=list)
     """Empty if the model was run elsewhere."""
+    runtime: RuntimeName | None = None
 
 
-def run_bundles(bundles: Sequence[Bundle], samples: Sequence[Sample], progress: Progress | None = None) -> list[Run]:
-    """Run each bundle once on each frame. They take turns to go first, so a busy machine slows them all alike."""
-    turns = [(Detector(bundle), Run(bundle.id)) for bundle in bundles]
+def run_bundles(
+    entries: Sequence[tuple[Bundle, RuntimeName]], samples: Sequence[Sample], progress: Progress | None = None
+) -> dict[tuple[str, RuntimeName], Run]:
+    """Run each distinct entry once on each frame, and give the runs by bundle id and runtime.
+
+    They take turns to go first, so a busy machine slows them all alike.
+    """
+    distinct = {(bundle.id, runtime): bundle for bundle, runtime in entries}
+    runs = {(model, runtime): Run(model, runtime=runtime) for model, runtime in distinct}
+    turns = [(Detector(distinct[model, runtime], runtime=runtime), run) for (model, runtime), run in runs.items()]
     for done, sample in enumerate(samples, 1):
         pixels = sample.pixels()
         for detector, run in turns if done % 2 else reversed(turns):
-            thresholds = detector.bundle.manifest.thresholds
+            thresholds = detector.bundle.manifest.thresholds.at(sample.plant)
             start = time.perf_counter()
             candidates = detector.candidates(pixels)
             run.reported.append(apply_thresholds(candidates, thresholds))
@@ -55,7 +62,7 @@ def run_bundles(bundles: Sequence[Bundle], samples: Sequence[Sample], progress: 
             run.scored.append(suppress(candidates, thresholds.iou, thresholds.nms))
         if progress:
             progress(done, len(samples))
-    return [run for _, run in turns]
+    return runs
 
 
 @dataclass(frozen=True)

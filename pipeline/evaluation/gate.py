@@ -1,17 +1,18 @@
 """The gate: a candidate against the champion, paired on the same test frames."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from pipeline.core.detections import HEAD
+from pipeline.core.detections import HEAD, Detections, Floats
 from pipeline.core.files import canonical_json, hash_bytes
 from pipeline.core.samples import Sample
 from pipeline.core.settings.params import Params
 from pipeline.evaluation.evidence import Run, Targets, examine
 from pipeline.evaluation.gains import ap50_change, is_faster
 from pipeline.evaluation.intervals import paired_change
-from pipeline.evaluation.matching import frame_weights, group_numbers
+from pipeline.evaluation.matching import group_numbers, rate_weights
 from pipeline.evaluation.rule import decide
 from pipeline.evaluation.slices import WAYS_TO_GAIN, Part, head_parts, judge_parts
 from pipeline.evaluation.verdict import Figures, Verdict
@@ -40,7 +41,7 @@ def judge(
             parts.append(Part.of("class", label, targets, found_before, found_after))
     slices = judge_parts(parts, params.gate)
 
-    weights = frame_weights(samples, HEAD)
+    weights = rate_weights(samples, HEAD)
     seen, alarms = weights > 0, None
     if seen.any():
         groups = group_numbers(samples)[seen]
@@ -52,6 +53,8 @@ def judge(
             head_recall=getattr(slices[0], side),
             false_alarms_per_frame=getattr(alarms, side, None),
             latency_ms=round(float(np.median(run.seconds)) * 1000, 2) if run.seconds else None,
+            detections_per_frame=_boxes_per_frame(run.reported, weights),
+            alarms_per_frame=_boxes_per_frame([found.named(HEAD) for found in run.reported], weights),
         )
         for side, run in (("before", incumbent), ("after", candidate))
     )
@@ -63,9 +66,13 @@ def judge(
         gains.append(f"AP50 rose from {ap50.before:.3f} to {ap50.after:.3f}.")
     if not same and is_faster(incumbent, candidate, params.gate.speed_margin, risk):
         gains.append(f"A frame takes {after.latency_ms:.4g} ms instead of {before.latency_ms:.4g}.")
-    outcome, reasons = decide(slices, before, after, gains, params.budgets)
+    doubts, needed = [], math.ceil(1 / params.budgets.false_alarms_per_frame)
+    if seen.sum() < needed:  # even one false alarm would break the budget, so seeing none shows nothing
+        doubts.append(f"Measuring false alarms takes {needed} frames that are no drill, and there are {seen.sum()}.")
+    outcome, reasons = decide(slices, before, after, gains, params.budgets, doubts)
 
-    settings = params.model_dump(mode="json", include={"classes", "budgets", "gate"}) | {"plants": plants}
+    settings = params.model_dump(mode="json", include={"classes", "budgets", "gate"})
+    settings |= {"plants": plants, "runtime": candidate.runtime}
     return Verdict(
         verdict="inconclusive" if same else outcome,
         reasons=["The candidate is the champion itself."] if same else reasons,
@@ -75,6 +82,7 @@ def judge(
         earlier=earlier.id if earlier else None,
         test_set=hash_test_set(samples),
         settings=hash_bytes(canonical_json(settings)),
+        runtime=candidate.runtime,
         before=before,
         after=after,
         frames=len(samples),
@@ -82,10 +90,15 @@ def judge(
     )
 
 
+def _boxes_per_frame(reported: Sequence[Detections], weights: Floats) -> float | None:
+    return float(np.average([len(found) for found in reported], weights=weights)) if weights.any() else None
+
+
 def hash_test_set(samples: Sequence[Sample]) -> str:
     """The hash of all that the gate reads from these frames, in any order."""
     rows = [
         [one.frame, one.truth.to_rows(), sorted(one.covers), one.group, one.plant, one.night, one.probability]
+        + ["drill"] * one.drill
         for one in samples
     ]
     return hash_bytes(b"\n".join(sorted(map(canonical_json, rows))))

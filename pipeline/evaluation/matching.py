@@ -60,8 +60,24 @@ def match(boxes: Floats, truth: Detections, label: str, needed: Floats, reported
 
 
 def frame_weights(samples: Sequence[Sample], label: str) -> Floats:
-    """How many frames each stands for; 0 where the class was not looked for."""
-    return np.array([(label in sample.covers) / sample.probability for sample in samples])
+    """How many frames each stands for; 0 where the class was not looked for.
+
+    A drill's frame was not drawn. It weighs as its plant's mean drawn frame, or one of those would outweigh a drill.
+    """
+    weights = np.array([1 / sample.probability for sample in samples])
+    drills = np.array([sample.drill for sample in samples], dtype=bool)
+    plants = np.array([sample.plant or "" for sample in samples], dtype=np.str_)
+    for plant in np.unique(plants[drills]):
+        peers = ~drills & (plants == plant)
+        if not peers.any():
+            peers = ~drills
+        weights[drills & (plants == plant)] = weights[peers].mean() if peers.any() else 1
+    return weights * [label in sample.covers for sample in samples]
+
+
+def rate_weights(samples: Sequence[Sample], label: str) -> Floats:
+    """`frame_weights` for a rate per frame. Drills are far busier than a plant's day, so they weigh nothing."""
+    return frame_weights(samples, label) * [not sample.drill for sample in samples]
 
 
 def group_numbers(samples: Sequence[Sample]) -> Integers:

@@ -7,14 +7,22 @@ from pipeline.evaluation.verdict import Figures, Outcome, Slice
 
 
 def decide(
-    slices: Sequence[Slice], before: Figures, after: Figures, gains: Sequence[str], budgets: Budgets
+    slices: Sequence[Slice],
+    before: Figures,
+    after: Figures,
+    gains: Sequence[str],
+    budgets: Budgets,
+    unknowns: Sequence[str] = (),
 ) -> tuple[Outcome, list[str]]:
-    """`slices` starts with the overall one. `gains` says what besides recall is provably better."""
+    """`slices` starts with the overall one.
+
+    `gains` says what besides recall is provably better, and `unknowns` what besides recall lacks evidence.
+    """
     overall = slices[0]
     if overall.better:
         gains = [f"Head recall rose {_movement(overall)}.", *gains]
     failures = [f"{_subject(one)} fell {_movement(one)}." for one in slices if one.state == "worse"]
-    doubts = [_doubt(one) for one in slices if one.state == "unproven"]
+    doubts = [_doubt(one) for one in slices if one.state == "unproven"] + list(unknowns)
     within = []
     for name, old, new, limit in (
         (
@@ -76,7 +84,7 @@ def _ruled_out(one: Slice) -> str:
 
 def _doubt(one: Slice) -> str:
     if not one.heads:
-        return f"{_subject(one)} is unknown: the test frames hold no bare head. Label more audit frames."
+        return f"{_subject(one)} is unknown: the test frames hold no bare head. Record a drill, or label more audit frames."
     start = f"{_subject(one)} went {_movement(one)}"
     if one.heads_needed is None:
         return f"{start}: a loss of {_points(one.margin)} or more, though it may be chance."

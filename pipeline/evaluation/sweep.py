@@ -5,7 +5,7 @@ tail off one ranked list. All NMS thresholds advance together, as the columns of
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -13,7 +13,16 @@ import numpy as np
 from pipeline.core.detections import HEAD, Detections, Floats
 from pipeline.core.samples import Sample
 from pipeline.evaluation.intervals import count_bound
-from pipeline.evaluation.matching import MATCH_IOU, MAX_DETECTIONS, Flags, Integers, Tally, group_numbers, tally
+from pipeline.evaluation.matching import (
+    MATCH_IOU,
+    MAX_DETECTIONS,
+    Flags,
+    Integers,
+    Tally,
+    group_numbers,
+    rate_weights,
+    tally,
+)
 from pipeline.evaluation.metrics import precision_areas
 from pipeline.inference.bundle import NmsKind
 from pipeline.inference.nms import overlap
@@ -45,6 +54,8 @@ class Grid:
     """A sweep's result."""
 
     frames: int
+    ordinary_frames: int
+    """Those that count for false alarms a frame."""
     variants: list[tuple[NmsKind, float]]
     """The NMS of each column: its kind and its threshold."""
     classes: dict[str, ClassGrid]
@@ -86,8 +97,10 @@ def sweep(
     variants = [(kind, iou) for kind in kinds for iou in IOUS.tolist()]
     needed = np.full(len(variants), MATCH_IOU)
     tallies = {label: tally(samples, candidates, label, needed, partial(_survivors, kinds)) for label in classes}
-    bound, least = _false_alarm_bounds(tallies[HEAD], group_numbers(samples), certainty)
-    return Grid(len(samples), variants, {label: _class_grid(one) for label, one in tallies.items()}, bound, least)
+    ordinary = {label: replace(one, weights=rate_weights(samples, label)) for label, one in tallies.items()}
+    grids = {label: _class_grid(tallies[label], ordinary[label]) for label in classes}
+    bound, least = _false_alarm_bounds(ordinary[HEAD], group_numbers(samples), certainty)
+    return Grid(len(samples), int(np.count_nonzero(ordinary[HEAD].weights)), variants, grids, bound, least)
 
 
 def _survivors(kinds: Sequence[NmsKind], boxes: Floats) -> Flags:
@@ -114,16 +127,17 @@ def _suppress_at_every_iou(boxes: Floats, kind: NmsKind) -> Flags:
     return kept
 
 
-def _class_grid(counted: Tally) -> ClassGrid:
+def _class_grid(counted: Tally, ordinary: Tally) -> ClassGrid:
     weights = counted.weights[counted.frames]
     hits = _sum_at_each_confidence(counted.hits * weights, counted.scores)
     false_alarms = _sum_at_each_confidence(counted.false_alarms * weights, counted.scores)
+    everyday = _sum_at_each_confidence(ordinary.false_alarms * ordinary.weights[ordinary.frames], ordinary.scores)
     return ClassGrid(
         boxes=int(counted.targets[counted.weights > 0].sum()),
         ap50=precision_areas(counted, CONFIDENCES),
         recall=hits / max(1.0, float(counted.targets @ counted.weights)),
         precision=hits / np.maximum(1, hits + false_alarms),
-        false_alarms_per_frame=false_alarms / max(1.0, counted.weights.sum()),
+        false_alarms_per_frame=everyday / max(1.0, ordinary.weights.sum()),
     )
 
 

@@ -60,7 +60,8 @@ class Verdict(_Record):
     incumbent: str = Field(description="A bundle's id.")
     earlier: str | None = Field(None, description="The best earlier champion's id, if it was compared too.")
     test_set: str = Field(description="The hash of the test frames, their labels, groups and weights.")
-    settings: str = Field(description="The hash of the classes, budgets and gate settings.")
+    settings: str = Field(description="The hash of the classes, budgets, gate settings and runtime.")
+    runtime: str | None = Field(None, description="What ran the bundles; null for result files.")
     before: Figures = Figures()
     after: Figures = Figures()
     frames: int = 0

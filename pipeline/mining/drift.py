@@ -41,7 +41,7 @@ GLANCE = np.dtype(
         ("clear", "u1", WIDTH * HEIGHT // 8),
     ]
 )
-"""`lighter` has a bit for each cell that is lighter than its surroundings, and `clear` for the most distinct quarter."""
+"""`lighter` has a bit for each cell that is lighter than its surroundings; `clear`, for the most distinct quarter."""
 Glances = NDArray[Any]
 
 

@@ -141,3 +141,19 @@ def test_a_plants_name_stays_text_in_the_report():
     page = render_report(verdict, Params(), {})
     assert "<b>北" not in page
     assert "&lt;b&gt;北&lt;/b&gt; &amp; Co" in page
+
+
+def test_a_drill_counts_for_recall_as_much_as_the_audit_and_not_at_all_for_rates():
+    drills = FRAMES >= 120
+    samples = frames(drill=lambda n: n >= 120, probability=lambda n: 1 if n >= 120 else 0.005)
+    verdict = gate(run("a", ~drills), run("b", ALL, alarms=drills, helmets=ALL), samples)
+    assert (verdict.verdict, verdict.before.head_recall) == ("pass", pytest.approx(0.5))
+    after = verdict.after
+    assert (after.false_alarms_per_frame, after.alarms_per_frame, after.detections_per_frame) == (0, 1, 2)
+
+
+@pytest.mark.parametrize("audited", [0, 19])
+def test_drills_alone_cannot_show_that_false_alarms_are_rare(audited):
+    verdict = gate(run("a", MOST), run("b", ALL), frames(drill=lambda n: n >= audited))
+    assert verdict.verdict == "inconclusive"
+    assert f"20 frames that are no drill, and there are {audited}" in verdict.reasons[0]

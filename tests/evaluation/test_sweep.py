@@ -7,6 +7,7 @@ from scipy.stats import chi2
 from pipeline.core.detections import HEAD, HELMET, Detections
 from pipeline.core.settings.params import Params
 from pipeline.evaluation.choice import choose
+from pipeline.evaluation.plants import sweep_and_choose
 from pipeline.evaluation.sweep import CONFIDENCES, sweep
 from pipeline.inference.nms import suppress
 from tests.support.coco import CLASSES, crowded_scenes, reference_ap, sample
@@ -80,3 +81,51 @@ def test_a_budget_that_no_threshold_keeps_is_named():
     found = Detections.of([BOX, ELSEWHERE], [HEAD, HEAD])
     choice = choose(grid_of([sample(BOTH, number) for number in range(100)], [found] * 100), Params())
     assert "No threshold" in choice.reason
+
+
+def at_plant(plant, frames, head, false_head, false_every=1, **fields):
+    """Heads that score `head` and 0.9 in turn, and now and then a false one."""
+    samples = [sample(BOTH, f"{plant}-{number}", plant=plant, **fields) for number in range(frames)]
+    found = [
+        Detections.of([BOX, ELSEWHERE], [HEAD, HEAD], [head if n % 2 else 0.9, 0 if n % false_every else false_head])
+        for n in range(frames)
+    ]
+    return samples, found
+
+
+def chosen_at(*plants):
+    samples, found = ([row for plant in plants for row in plant[part]] for part in (0, 1))
+    return sweep_and_choose(samples, found, Params()).thresholds
+
+
+def test_a_quiet_plant_does_not_pay_for_a_noisy_one():
+    thresholds = chosen_at(at_plant("quiet", 100, 0.3, 0.1), at_plant("noisy", 100, 0.8, 0.6))
+    assert 0.1 < thresholds.at("quiet").confidence[HEAD] <= 0.3
+    assert 0.6 < thresholds.at("noisy").confidence[HEAD] == thresholds.at("new").confidence[HEAD] <= 0.8
+
+
+def test_a_noisy_plant_cannot_hide_in_the_average():
+    thresholds = chosen_at(at_plant("quiet", 400, 0.3, 0.1), at_plant("noisy", 80, 0.8, 0.6, false_every=8))
+    assert thresholds.confidence[HEAD] <= 0.3
+    assert list(thresholds.plants) == ["noisy"]
+    assert thresholds.at("noisy").confidence[HEAD] > 0.6
+
+
+def test_plants_that_are_alike_or_small_share_the_common_thresholds():
+    alike = [at_plant(name, 100, 0.3, 0.5, false_every=50) for name in "abc"]
+    thresholds = chosen_at(*alike, at_plant("small", 30, 0.05, 0.01), at_plant("d", 100, 0.3, 0.2))
+    assert thresholds.plants == {}
+    assert thresholds.confidence[HEAD] <= 0.3
+
+
+def test_plants_do_not_spend_the_same_budget_twice():
+    large, small = at_plant("large", 300, 0.3, 0.4, false_every=40), at_plant("small", 4, 0.9, 0.95)
+    assert chosen_at(large, small).plants == {}
+
+
+def test_drills_give_the_sweep_heads_but_no_rate_of_false_alarms():
+    drill, found = at_plant("north", 100, 0.3, 0.6, drill=True)
+    empty = [sample(Detections.of(), number, plant="north") for number in range(100)]
+    assert "drills cannot show" in sweep_and_choose(drill, found, Params()).reason
+    figures = sweep_and_choose(drill + empty, found + [Detections.of()] * 100, Params()).figures
+    assert (figures["head_recall"], figures["false_alarms_per_frame"]) == (1, 0)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from pipeline.core.detections import HEAD, Detections
 from pipeline.core.errors import UserError
-from pipeline.inference.bundle import Bundle
+from pipeline.inference.bundle import MATCHER_FILE, Bundle
 from pipeline.inference.detector import Detector
 from pipeline.inference.nms import suppress
 from pipeline.inference.starter import STARTER_BUNDLE, STARTER_WEIGHTS
@@ -66,3 +66,13 @@ def test_the_starter_is_small_sound_and_quiet_on_a_blank_frame():
     detector = Detector(Bundle.open(STARTER_BUNDLE))
     detector.self_test()
     assert [len(detector.detect(np.full((360, 640, 3), level, dtype=np.uint8))) for level in (0, 128, 255)] == [0] * 3
+
+
+def test_an_extra_file_travels_with_its_bundle_and_is_checked(tmp_path):
+    plain = colour_bundle(tmp_path / "plain")
+    extra = plain.with_extra(MATCHER_FILE, b"matcher", tmp_path / "extra")
+    swept = extra.with_thresholds(plain.manifest.thresholds, tmp_path / "swept")
+    assert swept.id == extra.id != plain.id
+    (swept.folder / MATCHER_FILE).unlink()
+    with pytest.raises(UserError, match="onnx is missing"):
+        Bundle.open(swept.folder)

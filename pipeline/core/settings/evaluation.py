@@ -12,6 +12,7 @@ class Budgets(Settings):
 
     false_alarms_per_frame: float = Field(0.05, gt=0, description="False `head` boxes per frame.")
     latency_ms: float = Field(1000, gt=0, description="The median time for a frame, on the machine that runs the gate.")
+    int8_ap50_loss: float = Field(0.01, ge=0, le=1, description="The most AP50 on val that an INT8 bundle may lose.")
 
 
 class SweepSettings(Settings):
@@ -21,6 +22,7 @@ class SweepSettings(Settings):
     nms: tuple[Literal["plain", "diou"], ...] = Field(("plain", "diou"), min_length=1, description="The kinds to try.")
     certainty: float = Field(0.95, ge=0.5, lt=1, description="How sure val must make it that the budget holds.")
     min_boxes: int = Field(20, ge=1, description="A class with fewer true boxes in val gets the default confidence.")
+    min_plant_boxes: int = Field(50, ge=1, description="With as many, a plant may get its own confidence for a class.")
     default_confidence: float = Field(0.4, ge=0.01, le=0.99, description="Rounded to a hundredth.")
 
 

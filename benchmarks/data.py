@@ -122,7 +122,9 @@ def first_version(data, work):
     yield
     with tempfile.TemporaryDirectory(dir=work) as scratch:
         ours, plain = Path(scratch, "ours"), Path(scratch, "plain")
-        shutil.copytree(template, ours, copy_function=lambda a, b: (os.link if a.endswith(".jpg") else shutil.copy)(a, b))
+        shutil.copytree(
+            template, ours, copy_function=lambda a, b: (os.link if a.endswith(".jpg") else shutil.copy)(a, b)
+        )
         (plain / "images").mkdir(parents=True)
         for file in ours.rglob("*.jpg"):
             os.link(file, plain / "images" / file.name)

@@ -46,7 +46,9 @@ def export(options, scratch):
 
     ultralytics.settings.update(sync=False)
     with chdir(scratch):
-        written = Path(ultralytics.YOLO("yolo26n.yaml").export(format="onnx", imgsz=(384, 640), simplify=False)).resolve()
+        written = Path(
+            ultralytics.YOLO("yolo26n.yaml").export(format="onnx", imgsz=(384, 640), simplify=False)
+        ).resolve()
     shutil.move(written, options.peer)
 
 
@@ -63,7 +65,10 @@ def clips(options, scratch):
 def watch_file(bundle, path, scratch):
     """The agent's own reading, examining and spooling. Returns its lines, and its CPU seconds for each of footage."""
     device, lines = station(Path(tempfile.mkdtemp(dir=scratch)), bundle), []
-    watch, camera = Watch(device, lambda line, _: lines.append(line)), Camera(name="camera", plant="plant", url=str(path))
+    watch, camera = (
+        Watch(device, lambda line, _: lines.append(line)),
+        Camera(name="camera", plant="plant", url=str(path)),
+    )
     device.runtime.news = finished = threading.Event()
     started = time.process_time()
     watch.follow([WatchedCamera(camera=camera)])

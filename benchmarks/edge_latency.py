@@ -37,7 +37,9 @@ def film(options):
     samples = (sample for sample in read_samples(options.photos, Params())[0] if sample.split == "val")
     photos = (sample.pixels() for sample in samples if len(sample.truth.named("head")) == 1)
     for camera in range(CAMERAS):
-        pictures = [av.VideoFrame.from_ndarray(hall, format="rgb24").reformat(format="yuv420p")] * (LEAD_IN + 7 * PERIOD)
+        pictures = [av.VideoFrame.from_ndarray(hall, format="rgb24").reformat(format="yuv420p")] * (
+            LEAD_IN + 7 * PERIOD
+        )
         for start, photo in zip(entrances(camera), photos, strict=False):
             view, width = hall.copy(), min(1600, round(photo.shape[1] * 720 / len(photo)))
             view[200:920, 160 : 160 + width] = resize(photo, width, 720)

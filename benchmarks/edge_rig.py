@@ -87,10 +87,15 @@ class Rig:
 
     def __init__(self, cleanup, bundle, cameras, settings, options):
         self._cleanup, self.folder = cleanup, Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-        self.releases, self.server = Releases(Workspace(self.folder), self.folder), cleanup.enter_context(rtsp_server(self.folder))
+        self.releases, self.server = (
+            Releases(Workspace(self.folder), self.folder),
+            cleanup.enter_context(rtsp_server(self.folder)),
+        )
         self.releases.ship(bundle=bundle)
         (self.folder / "site.yaml").write_text(f"fleets: [default, north]\nedge: {json.dumps(settings)}\n")
-        entries = [Entry(name, "plant", self.server.url(name), USERNAME, PASSWORD, **more) for name, more in cameras.items()]
+        entries = [
+            Entry(name, "plant", self.server.url(name), USERNAME, PASSWORD, **more) for name, more in cameras.items()
+        ]
         add_cameras(Workspace(self.folder), entries)
         self.hub = Hub(Store(Workspace(self.folder)))
         self.hub.start()

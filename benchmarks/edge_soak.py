@@ -83,7 +83,9 @@ def main():
         status = Path(f"/proc/{device.agent.pid}/status").read_text()
         figures = {
             "peak_megabytes": round(int(status.split("VmHWM:")[1].split()[0]) * 1024 / 10**6),
-            "megabytes_by_cycle": [round(statistics.median(memory[at : at + CYCLE])) for at in range(0, len(memory), CYCLE)],
+            "megabytes_by_cycle": [
+                round(statistics.median(memory[at : at + CYCLE])) for at in range(0, len(memory), CYCLE)
+            ],
             "frames": dict.fromkeys(("no_model", "failed"), 0) | device.counts("frames"),
             "models": len({line["model"] for line in device.lines()}),
             "alarms": raised(device),

@@ -19,7 +19,8 @@ from pipeline.training.int8 import calibration_samples
 from pipeline.training.quantise import quantise_bundle
 
 
-def main(data: Annotated[Path, typer.Option(help="A labelled folder with train and val parts.")],
+def main(
+    data: Annotated[Path, typer.Option(help="A labelled folder with train and val parts.")],
     model: Annotated[Path, typer.Option(help="A bundle.")] = STARTER_BUNDLE,
 ) -> None:
     """Calibrate on train photos, as a retrain does, and score both bundles on val."""

@@ -71,7 +71,11 @@ def cold_detect(photo, model):
     seconds = []
     for _ in range(5):
         start = time.perf_counter()
-        subprocess.run([Path(sys.executable).with_name("helmetloop"), "detect", photo, "--model", model], check=True, capture_output=True)
+        subprocess.run(
+            [Path(sys.executable).with_name("helmetloop"), "detect", photo, "--model", model],
+            check=True,
+            capture_output=True,
+        )
         seconds.append(time.perf_counter() - start)
     return statistics.median(seconds)
 

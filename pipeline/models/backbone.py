@@ -11,6 +11,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from pipeline.core.errors import UserError
 from pipeline.core.settings.training import ModelSettings
+from pipeline.models.depthwise import Depthwise
 from pipeline.models.layers import ACTIVATIONS
 
 
@@ -22,8 +23,9 @@ class Backbone(nn.Module):
         source = _create(settings, pretrained)
         self.stem = nn.Sequential(source.conv_stem, source.bn1)
         self.stages = source.blocks[: settings.stages]
-        if settings.wide_mbconv:
-            for block in self._blocks():
+        for block in self._blocks():
+            block.conv_dw = Depthwise.like(block.conv_dw)
+            if settings.wide_mbconv:
                 widen_block(block)
         self._widened = settings.wide_mbconv
         self.taps = (2, 4, settings.stages - 1)
@@ -116,7 +118,7 @@ def widen_block(block: Any) -> None:
 
 
 def _identity(channels: int, stride: int = 1, dilation: int = 1) -> nn.Conv2d:
-    convolution = nn.Conv2d(channels, channels, 3, stride, dilation, dilation, groups=channels, bias=False)
+    convolution = Depthwise(channels, 3, stride, dilation)
     nn.init.dirac_(convolution.weight, groups=channels)
     return convolution
 

@@ -11,8 +11,8 @@ import math
 import os
 import shutil
 import tempfile
-import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import matplotlib
@@ -22,10 +22,11 @@ import torch
 from benchmarks.common import CLASSES, coco_scores, read_photos, score_bundle, train_and_export
 from pipeline.core.detections import Detections
 from pipeline.core.settings.params import Params
-from pipeline.training.hardware import join_team
+from pipeline.training import loop
+from pipeline.training.hardware import Team, join_team
 
 GOAL = 0.80
-BUDGETS = (30, 45, 60, 90, 120, 180)
+BUDGETS = (15, 20, 25, 30, 45, 60, 90, 120, 180)
 PEER_SIDE, PEER_BATCH = 384, 8
 """Smaller than the peers' 640, which would buy them a third of the steps."""
 
@@ -60,8 +61,8 @@ def effdet(train, val, seconds, scratch):
         mean, deviation = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
         return ((torch.from_numpy(canvas) / 255 - mean) / deviation).permute(0, 3, 1, 2), zooms
 
-    random, steps, started = np.random.default_rng(0), 0, time.monotonic()
-    while (spent := (time.monotonic() - started) / seconds) < 1:
+    random, steps, started = np.random.default_rng(0), 0, loop.clock()
+    while (spent := (loop.clock() - started) / seconds) < 1:
         steps += 1
         optimizer.param_groups[0]["lr"] = 3e-3 * min(1, steps / 10) * (1 + math.cos(math.pi * spent)) / 2
         batch = [train[index] for index in random.choice(len(train), PEER_BATCH)]
@@ -69,7 +70,9 @@ def effdet(train, val, seconds, scratch):
         boxes = [torch.tensor(s.truth.boxes[:, [1, 0, 3, 2]] * z).float() for s, z in zip(batch, zooms, strict=True)]
         labels = [torch.tensor([CLASSES.index(label) + 1.0 for label in s.truth.labels]) for s in batch]
         optimizer.zero_grad()
-        bench(images, {"bbox": boxes, "cls": labels})["loss"].backward()
+        with Team(images.device).mixed_precision():
+            loss = bench(images, {"bbox": boxes, "cls": labels})["loss"]
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 10)
         optimizer.step()
 
@@ -91,8 +94,9 @@ def yolo26n(train, val, seconds, scratch):
     # Without this font it would fetch one.
     shutil.copy(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), settings / "Arial.ttf")
     threads = torch.get_num_threads()
-    import ultralytics
+    import ultralytics.engine.trainer
 
+    ultralytics.engine.trainer.time = SimpleNamespace(time=loop.clock)  # its budget runs on the same clock as ours
     ultralytics.settings.update(sync=False, mlflow=False, dvc=False)
     for split, samples in {"train": train, "val": train[:PEER_BATCH]}.items():
         for kind in ("images", "labels"):

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
+from pipeline.app.opening import open_store
 from pipeline.cli.output import JsonFlag, note, print_json, print_table
-from pipeline.cli.release_options import ByOption, open_store
+from pipeline.cli.release_options import ByOption
 from pipeline.core.errors import UserError
 
 app = typer.Typer(help="See the alarms that devices raised, and mute a camera or one spot of it.")

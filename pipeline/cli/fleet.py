@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
+from pipeline.app.opening import open_store
 from pipeline.cli.output import JsonFlag, note, print_json, print_table
-from pipeline.cli.release_options import ByOption, FleetOption, ReasonOption, choose_fleet, open_store
+from pipeline.cli.release_options import ByOption, FleetOption, ReasonOption, choose_fleet
 
 app = typer.Typer(help="Enrol edge devices, give them cameras, see what they run, and revoke them.")
 

@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+from pipeline.app.opening import open_store
 from pipeline.cli import release_keys, release_stages
 from pipeline.cli.output import JsonFlag, print_json, print_table
-from pipeline.cli.release_options import ByOption, FleetOption, ModelArgument, ReasonOption, choose_fleet, open_store
+from pipeline.cli.release_options import ByOption, FleetOption, ModelArgument, ReasonOption, choose_fleet
 
 app = typer.Typer(help="Review candidates, approve them for a fleet, steer the rollout, and roll back.")
 app.add_typer(release_stages.app)

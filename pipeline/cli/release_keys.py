@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
+from pipeline.app.opening import open_store
 from pipeline.cli.output import JsonFlag, print_json
-from pipeline.cli.release_options import ByOption, open_store
+from pipeline.cli.release_options import ByOption
 
 app = typer.Typer()
 

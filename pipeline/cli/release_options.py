@@ -15,14 +15,6 @@ ByOption = Annotated[str | None, typer.Option(help="Who decides, for the audit l
 ReasonOption = Annotated[str, typer.Option(help="Why, for the audit log.")]
 
 
-def open_store() -> "Store":
-    """The store of the workspace that holds the current folder."""
-    from pipeline.core.workspace import Workspace
-    from pipeline.store.store import Store
-
-    return Store(Workspace.find())
-
-
 def choose_fleet(store: "Store", fleet: str | None) -> str:
     """The fleet that was named, or the only one."""
     fleets = store.workspace.site.fleets

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+from pipeline.app.opening import open_store
 from pipeline.cli.output import JsonFlag, print_json
-from pipeline.cli.release_options import ByOption, FleetOption, ModelArgument, ReasonOption, choose_fleet, open_store
+from pipeline.cli.release_options import ByOption, FleetOption, ModelArgument, ReasonOption, choose_fleet
 
 app = typer.Typer()
 

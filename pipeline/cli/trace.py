@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
+from pipeline.app.opening import open_store
 from pipeline.cli.output import JsonFlag, print_json, print_table
-from pipeline.cli.release_options import open_store
 
 app = typer.Typer()
 

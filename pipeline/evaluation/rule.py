@@ -84,7 +84,10 @@ def _ruled_out(one: Slice) -> str:
 
 def _doubt(one: Slice) -> str:
     if not one.heads:
-        return f"{_subject(one)} is unknown: the test frames hold no bare head. Record a drill, or label more audit frames."
+        return (
+            f"{_subject(one)} is unknown: the test frames hold no bare head. "
+            "Record a drill, or label more audit frames."
+        )
     start = f"{_subject(one)} went {_movement(one)}"
     if one.heads_needed is None:
         return f"{start}: a loss of {_points(one.margin)} or more, though it may be chance."

@@ -21,6 +21,7 @@ from pipeline.cli import (
     services,
     trace,
     train,
+    users,
     workspace,
 )
 from pipeline.cli.output import note
@@ -44,6 +45,7 @@ for name, module in {
     "edge": edge,
     "alarms": alarms,
     "matcher": matcher,
+    "users": users,
 }.items():
     app.add_typer(module.app, name=name, no_args_is_help=True)
 

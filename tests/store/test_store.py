@@ -4,6 +4,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
+from importlib import import_module
+from pkgutil import iter_modules
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -12,6 +14,7 @@ from alembic.runtime.migration import MigrationContext
 from pipeline.core.errors import UserError
 from pipeline.inference.bundle import Bundle
 from pipeline.inference.starter import STARTER_BUNDLE
+from pipeline.store import tables
 from pipeline.store.leases import lease
 from pipeline.store.store import Store
 from pipeline.store.tables.base import Base, now
@@ -19,6 +22,8 @@ from pipeline.store.tables.models import Fleet, Lease
 
 
 def test_the_migrations_build_the_schema_that_the_code_expects(store):
+    for module in iter_modules(tables.__path__):
+        import_module(f"{tables.__name__}.{module.name}")
     with store.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
 

@@ -19,7 +19,10 @@ class Frame(Base):
     """A stored JPEG, named by its content hash. Its group and split never change."""
 
     __tablename__ = "frames"
-    __table_args__ = (Index("ix_frames_camera", "camera", "captured_at"),)
+    __table_args__ = (
+        Index("ix_frames_camera", "camera", "captured_at"),
+        Index("ix_frames_added_at", "added_at", "origin"),
+    )
 
     id: Mapped[str] = mapped_column(primary_key=True)
     width: Mapped[int]
@@ -55,6 +58,7 @@ class Annotation(Base):
     """
 
     __tablename__ = "annotations"
+    __table_args__ = (Index("ix_annotations_updated_at", "updated_at", "author"),)
 
     frame_id: Mapped[str] = mapped_column(ForeignKey("frames.id"), primary_key=True)
     boxes: Mapped[list[dict[str, Any]]]

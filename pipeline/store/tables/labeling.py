@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import ForeignKey, String
+from sqlalchemy import ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, mapped_column
 
 from pipeline.store.tables.base import Base
@@ -37,6 +37,7 @@ class LabelTask(Base):
     """A task in a project. The row outlives the task, so that a deleted one is not queued again."""
 
     __tablename__ = "label_tasks"
+    __table_args__ = (Index("ix_label_tasks_state", "state", "frame_id", "project"),)
 
     project: Mapped[str] = mapped_column(ForeignKey("label_projects.name"), primary_key=True)
     id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
@@ -62,7 +63,7 @@ class Opinion(Base):
     annotation: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     """Its id in Label Studio."""
     annotator: Mapped[str]
-    submitted_at: Mapped[datetime]
+    submitted_at: Mapped[datetime] = mapped_column(index=True)
     boxes: Mapped[list[dict[str, Any]]]
     rushed: Mapped[bool]
     """Whether it accepted the pre-drawn boxes implausibly fast."""

@@ -10,7 +10,7 @@ from pipeline.store.tables.base import Base, now
 
 Action = Literal[
     "approve", "reject", "rollback", "shadow", "pause", "resume", "exclude", "advance", "promote", "finish",
-    "rotate-keys", "replace-root-key", "enroll", "revoke",
+    "rotate-keys", "replace-root-key", "enroll", "revoke", "redraw",
 ]  # fmt: skip
 RolloutStatus = Literal["running", "done", "rolled back", "ended"]
 

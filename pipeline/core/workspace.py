@@ -1,6 +1,7 @@
 """A workspace's folders, settings and secrets."""
 
 import json
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,7 @@ from pipeline.core.settings.params import Params
 from pipeline.core.settings.site import Site
 
 STATE_FOLDER = ".helmetloop"
+WORKER_MARK = "worker"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class Secrets:
     def get(self, name: str) -> str | None:
         """A secret, if it was set."""
         return self._read().get(name)
+
+    def login(self, variable: str) -> str | None:
+        """Part of a login to a team's own server: from the environment, or else from here."""
+        return os.environ.get(variable) or self.get(variable)
 
     def update(self, values: dict[str, str]) -> None:
         """Set several secrets in one write."""
@@ -81,6 +87,11 @@ class Workspace:
         folder = self.root / STATE_FOLDER
         folder.mkdir(mode=0o700, exist_ok=True)
         return folder
+
+    @property
+    def is_worker(self) -> bool:
+        """Whether this is the folder of a `helmetloop worker`, whose settings are only a copy of the hub's."""
+        return (self.state / WORKER_MARK).exists()
 
     @property
     def secrets(self) -> Secrets:

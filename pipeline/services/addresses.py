@@ -62,6 +62,11 @@ def server_url(workspace: Workspace, name: str) -> str | None:
     return existing_url(workspace, name) or (f"http://127.0.0.1:{port}" if port else None)
 
 
+def public_url(workspace: Workspace) -> str | None:
+    """Where people and devices reach the hub, which is behind a proxy if `services.hub` says so."""
+    return workspace.site.services.hub or server_url(workspace, "hub")
+
+
 def annotators_url(workspace: Workspace) -> str | None:
     """Where people open Label Studio, which is on the plant's network if `labeling.listen_on` says so."""
     url, address = server_url(workspace, "label-studio"), workspace.site.labeling.listen_on
@@ -103,9 +108,7 @@ def answers(workspace: Workspace, name: str, seconds: float) -> bool:
 
 
 def _existing_endpoint(workspace: Workspace, name: str, url: str) -> Endpoint:
-    def given(variable: str) -> str | None:
-        return os.environ.get(variable) or workspace.secrets.get(variable)
-
+    given = workspace.secrets.login
     if name == "prefect":
         username, _, password = (given("PREFECT_API_AUTH_STRING") or "").partition(":")
         return Endpoint(url, username or None, password or None)

@@ -9,6 +9,7 @@ from pathlib import Path
 from pipeline.core.errors import UserError
 from pipeline.core.files import write_atomically
 from pipeline.core.workspace import Workspace
+from pipeline.services.processes import running_pid
 
 LOOPBACK = "127.0.0.1"
 PORT_RANGE = range(20_000, 32_768)
@@ -28,9 +29,12 @@ def kept_ports(workspace: Workspace) -> dict[str, int]:
 
 
 def choose_ports(workspace: Workspace, names: Iterable[str]) -> None:
-    """Give a free port to each service that has none yet."""
-    ports = kept_ports(workspace)
-    if new := [name for name in names if name not in ports]:
+    """Give a free port to each service that has none yet, and the hub that of `services.hub_port`."""
+    ports, hub = kept_ports(workspace), workspace.site.services.hub_port
+    if hub and not running_pid(workspace, "hub"):
+        ports["hub"] = hub
+    new = [name for name in names if name not in ports]
+    if new or ports != kept_ports(workspace):
         shuffled = random.SystemRandom().sample(PORT_RANGE, len(PORT_RANGE))
         free = (port for port in shuffled if port not in ports.values() and _is_free(port))
         write_atomically(_ports_file(workspace), json.dumps(ports | {n: next(free) for n in new}, indent=2).encode())

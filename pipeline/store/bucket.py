@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pipeline.core.errors import UserError
+from pipeline.core.errors import Outage, UserError
 from pipeline.core.settings.services import Endpoint
 from pipeline.core.workspace import Workspace
 
@@ -58,7 +58,7 @@ class Bucket:
             yield self._client
         except (BotoCoreError, ClientError) as error:
             fix = f"Check `storage` in site.yaml, that the bucket exists, and {' and '.join(KEYS)}"
-            raise UserError(f"{self.url} failed ({error}). {fix}.") from None
+            raise Outage(f"{self.url} failed ({error}). {fix}.") from None
 
     def _connect(self) -> Any:
         import boto3

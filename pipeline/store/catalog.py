@@ -7,31 +7,49 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Engine, create_engine, event, inspect, text
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
-from pipeline.core.errors import UserError
+from pipeline.core.errors import Outage, UserError
+from pipeline.core.workspace import Workspace
 from pipeline.store.tables.base import Base
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 REVISION = max(file.name[:4] for file in MIGRATIONS.glob("versions/[0-9]*.py"))
 """Revisions are numbered by their files, so an up-to-date catalog opens without importing Alembic."""
 
+WRITERS_LOCK = 0x68656C6D
+"""The key of PostgreSQL's advisory lock, at which writers queue as they do in SQLite."""
+# A link that drops in the middle of a transaction must hang neither this side nor the writers that queue behind it.
+POSTGRESQL_OPTIONS = {
+    "connect_timeout": "10",
+    "keepalives_idle": "20",
+    "keepalives_interval": "5",
+    "tcp_user_timeout": "60000",
+    "options": "-c tcp_keepalives_idle=20 -c tcp_keepalives_interval=5 -c tcp_keepalives_count=6",
+}
 
-def open_catalog(url: str) -> Engine:
+
+def catalog_url(workspace: Workspace) -> URL:
+    """Where the catalog is, with its password."""
+    url = make_url(workspace.site.services.catalog or URL.create("sqlite", database=f"{workspace.state}/catalog.db"))
+    if url.get_backend_name() == "sqlite":
+        return url
+    driver = "postgresql+psycopg" if url.drivername in ("postgres", "postgresql") else url.drivername
+    return url.set(driver, password=workspace.secrets.login("PGPASSWORD"))
+
+
+def open_catalog(url: URL | str) -> Engine:
     """Connect, and bring the schema up to date. Callers take turns."""
     try:
-        engine = create_engine(url)
-        if engine.dialect.name == "sqlite":
-            event.listen(engine, "connect", _configure_sqlite)
-            event.listen(engine, "begin", _begin_sqlite)
+        engine = _engine(make_url(url))
         with engine.connect() as connection:
             revision = _revision(connection)
     except (SQLAlchemyError, ImportError) as error:
         cause = str(getattr(error, "orig", error)).partition("\n")[0]
-        raise UserError(f"Cannot open the catalog: {cause}. Check `services.catalog` in site.yaml.") from None
+        raise Outage(f"Cannot open the catalog: {cause}. Check `services.catalog` in site.yaml.") from None
     if revision > REVISION:
         raise UserError(f"The catalog has revision {revision}, from a later release; upgrade helmetloop to open it.")
     if revision < REVISION:
@@ -76,6 +94,17 @@ def in_batches(ids: Iterable[str]) -> Iterator[list[str]]:
         yield batch
 
 
+def _engine(url: URL) -> Engine:
+    if url.get_backend_name() == "sqlite":
+        engine = create_engine(url)
+        event.listen(engine, "connect", _configure_sqlite)
+        event.listen(engine, "begin", _begin_sqlite)
+    else:
+        engine = create_engine(url.set(query=POSTGRESQL_OPTIONS | dict(url.query)), pool_pre_ping=True)
+        event.listen(engine, "begin", _begin_postgresql)
+    return engine
+
+
 def _revision(connection: Connection) -> str:
     if not inspect(connection).has_table("alembic_version"):
         return ""
@@ -91,3 +120,11 @@ def _configure_sqlite(connection: Any, _: object) -> None:
 def _begin_sqlite(connection: Connection) -> None:
     # A transaction that reads and then writes fails at once if another wrote meanwhile, so writers queue up front.
     connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
+
+
+def _begin_postgresql(connection: Connection) -> None:
+    options = connection.get_execution_options()
+    if not options.get("writes"):
+        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    elif options.get("alone", True):
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({WRITERS_LOCK})")

@@ -13,7 +13,7 @@ from pipeline.inference.bundle import MANIFEST_FILE, Bundle, Manifest
 from pipeline.inference.starter import STARTER_BUNDLE, STARTER_WEIGHTS
 from pipeline.store.blobs import Blobs
 from pipeline.store.bucket import Bucket
-from pipeline.store.catalog import insert, open_catalog
+from pipeline.store.catalog import catalog_url, insert, open_catalog
 from pipeline.store.tables.models import Fleet, Model
 
 
@@ -22,22 +22,28 @@ class Store:
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        bucket = Bucket(workspace, url) if (url := workspace.site.storage.bucket) else None
+        self.bucket = bucket = Bucket(workspace, url) if (url := workspace.site.storage.bucket) else None
         self.frames = Blobs(workspace.state / "blobs" / "frames", ".jpg", bucket)
         self.artifacts = Blobs(workspace.state / "blobs" / "artifacts", "", bucket)
-        url = workspace.site.services.catalog or f"sqlite:///{workspace.state / 'catalog.db'}"
         with FileLock(workspace.state / "catalog.lock"):  # a new SQLite file refuses a second opener, without waiting
-            self.engine = open_catalog(url)
-        self._writers = sessionmaker(self.engine.execution_options(writes=True), expire_on_commit=False)
-        self._add_new_fleets()
+            self.engine = open_catalog(catalog_url(workspace))
+        self._writers = {
+            alone: sessionmaker(self.engine.execution_options(writes=True, alone=alone), expire_on_commit=False)
+            for alone in (True, False)
+        }
+        if not workspace.is_worker:
+            self._add_new_fleets()
 
     def read(self) -> Session:
         """A session for `with`, which sees one state of the catalog and blocks nobody."""
         return Session(self.engine)
 
-    def write(self) -> AbstractContextManager[Session]:
-        """A transaction for `with`. It blocks other writers, so do no slow work inside."""
-        return self._writers.begin()
+    def write(self, *, alone: bool = True) -> AbstractContextManager[Session]:
+        """A transaction for `with`. It blocks other writers, so do no slow work inside.
+
+        One that touches only rows of its own need not be `alone`. PostgreSQL then runs it beside the others.
+        """
+        return self._writers[alone].begin()
 
     def add_model(self, bundle: Bundle, weights: Path, commit: str | None = None) -> None:
         """Keep a bundle and its training weights. Adding one twice changes nothing."""

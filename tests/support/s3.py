@@ -1,15 +1,13 @@
 """A real S3 server on loopback (SeaweedFS)."""
 
 import json
-import socket
-import subprocess
-import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
+from tests.support.daemons import Daemon, free_ports
 from tests.support.programs import require
 
 KEY, SECRET = "test-key", "test-secret"
@@ -19,11 +17,17 @@ BUCKET = "helmetloop"
 @contextmanager
 def s3_server(folder):
     """Yield a client of a new server that has `BUCKET`. Its address is `client.meta.endpoint_url`."""
+    daemon, client = seaweed(folder)
+    with daemon:
+        yield client
+
+
+def seaweed(folder):
+    """A server that is not yet started, and its client."""
     identity = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    with ExitStack() as held:
-        names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
-        ports = {name: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for name in names}
+    names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+    ports = dict(zip(names, free_ports(len(names)), strict=True))
     command = [
         *(require("weed"), "server", "-s3", "-dir=.", "-s3.config=s3.json", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
         *("-master.telemetry=false", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64", "-volume.max=20"),
@@ -32,15 +36,7 @@ def s3_server(folder):
     ]
     config = Config(retries={"total_max_attempts": 1}, proxies={})
     client = boto3.Session(KEY, SECRET).client("s3", endpoint_url=f"http://127.0.0.1:{ports['s3.port']}", config=config)
-    with (folder / "log").open("wb") as log, subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as server:
-        try:
-            deadline = time.monotonic() + 120
-            while not _ready(client):
-                assert server.poll() is None and time.monotonic() < deadline, (folder / "log").read_text()[-3000:]
-                time.sleep(0.1)
-            yield client
-        finally:
-            server.kill()
+    return Daemon(command, folder, lambda: _ready(client)), client
 
 
 def _ready(client):

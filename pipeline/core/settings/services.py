@@ -19,16 +19,29 @@ def _plain_address(url: str) -> str:
     return url.rstrip("/")
 
 
+def _plain_catalog(url: str) -> str:
+    if re.match(r"postgres[^/]*://([^/:@]*:.*@|.*[?&]password=)", url, re.S):
+        raise ValueError("git keeps this file, so leave the password out of the address and set PGPASSWORD")
+    server = r"postgres(ql)?(\+\w+)?://([^/]*@)?([\w.-]*|\[[\da-f:]+\])(:\d{1,5})?([/?].*)?"
+    if not re.fullmatch(rf"sqlite(\+\w+)?:///.+|{server}", url):
+        raise ValueError("write an address such as postgresql://helmetloop@db.example:5432/helmetloop")
+    return url
+
+
 Address = Annotated[str, AfterValidator(_plain_address)]
 
 
 class Services(Settings):
     """An address left out means a local server that `helmetloop up` runs."""
 
-    catalog: str | None = Field(None, description="An SQLAlchemy URL; by default SQLite in the workspace.")
+    catalog: Annotated[str, AfterValidator(_plain_catalog)] | None = Field(
+        None, description="A PostgreSQL database; by default SQLite in the workspace."
+    )
     prefect: Address | None = Field(None, description="An existing Prefect server.")
     mlflow: Address | None = Field(None, description="An existing MLflow server that serves its artifacts.")
     label_studio: Address | None = Field(None, description="An existing Label Studio server.")
+    hub: Address | None = Field(None, description="Where people and devices reach the hub, through a proxy.")
+    hub_port: int | None = Field(None, ge=1, le=65535, description="The hub's port on loopback; by default a free one.")
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from pipeline.app.opening import open_store
 from pipeline.cli.output import JsonFlag, note, print_json, print_table
-from pipeline.cli.release_options import open_store
 
 app = typer.Typer(help="Logins to the console, and their roles.")
 

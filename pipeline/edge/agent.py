@@ -1,6 +1,5 @@
 """The agent. The hub, each receiver and each camera have their own threads, so none waits for another."""
 
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +22,7 @@ from pipeline.edge.spool import Spool
 from pipeline.edge.state import DeviceFolder
 from pipeline.edge.watch import Watch
 from pipeline.edge.watcher import Line, Station
+from pipeline.inference.runtimes import count_cores
 
 STOP_SECONDS = 3
 WAITING_LINES = 1000
@@ -45,7 +45,7 @@ class Agent:
         self._folder, self._runtime = DeviceFolder(state), Runtime()
         self._sources, self._token, self._poll_seconds = sources, token, poll_seconds
         self._emit, self._outlets, self._metrics = emit, outlets, metrics
-        self._workers = max(1, (os.cpu_count() or 1) // threads) if threads else 1
+        self._workers = max(1, count_cores() // threads) if threads else 1
         self._link = Link(self._folder, self._runtime, token, poll_seconds, threads)
         self._orders = StandingOrders(state / "orders.json")
         self._lines: Queue[Line] = Queue(WAITING_LINES)

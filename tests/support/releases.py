@@ -118,6 +118,7 @@ class Hub:
 
     def start(self):
         listener = socket.create_server(("127.0.0.1", self.port))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on its own sockets
         self.port, self._app = listener.getsockname()[1], create_hub(self.store)
         config = uvicorn.Config(self._serve, interface="asgi3", lifespan="off", log_level="critical", ws="none")
         self._server = uvicorn.Server(config)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
+from unicodedata import normalize
 
 import yaml
 from filelock import FileLock
@@ -97,7 +98,7 @@ class _Draft:
         camera = self.cameras[entry.name]
         _set(camera, "plant", entry.plant and _spelt_as_in(self.plants, entry.plant))
         self._set_login(entry.name, entry.url, entry.username, entry.password)
-        _set(camera, "area", entry.area)
+        _set(camera, "area", entry.area and _spelt_as_in(self._areas_beside(camera), entry.area))
         _set(camera, "fleet", entry.fleet and _spelt_as_in(self._fleets, entry.fleet))
         _set(camera, "transport", entry.transport and entry.transport.lower())
         _set_corners(camera, "zone", entry.zone)
@@ -118,6 +119,11 @@ class _Draft:
             check_settings({"timezone": entry.timezone}, Plant, f"Plant {checked.plant!r}")
             _set(self.plants[checked.plant], "timezone", entry.timezone)
         return "added" if before is None else "unchanged" if before == self._snapshot(entry.name) else "updated"
+
+    def _areas_beside(self, camera: CommentedMap) -> set[str]:
+        """Two spellings of one area would put one moment into two splits."""
+        others = (one for one in self.cameras.values() if one is not camera and one.get("plant") == camera.get("plant"))
+        return {str(one.get("area") or one["name"]) for one in others}
 
     def _set_login(self, name: str, url: str | None, username: str | None, password: str | None) -> None:
         login = split_login(url or "")
@@ -185,5 +191,9 @@ def _text(value: str) -> str:
 
 
 def _spelt_as_in(known: Iterable[str], name: str) -> str:
-    same = [other for other in known if other.casefold() == name.strip().casefold()]
+    same = [other for other in known if _folded(other) == _folded(name)]
     return same[0] if len(same) == 1 else name.strip()
+
+
+def _folded(name: str) -> str:
+    return normalize("NFKC", name).strip().casefold()

@@ -67,7 +67,7 @@ def find_change(before: Pixels | None, after: Pixels, frame_height: int, zone: P
         return None
     # The outline of a region is an edge in the picture that holds the thing, and background in the other.
     outline = joined > cv2.erode(joined, np.ones((3, 3), np.uint8))
-    sharpened = np.bincount(labels[outline], _edges(after)[outline] - _edges(before)[outline], count)[1:] > 0
+    sharpened = np.bincount(labels[outline], _edges(after, outline) - _edges(before, outline), count)[1:] > 0
     upright = (height >= MIN_PERSON_HEIGHT * len(after)) & (height >= 0.8 * width)
     boxes = np.stack([left, top, left + width, top + height], axis=1) * (frame_height / len(after))
     return Change(regions=boxes[large], arrivals=boxes[large & upright & sharpened])
@@ -94,6 +94,6 @@ def _changed_pixels(before: Pixels, after: Pixels) -> tuple[NDArray[np.uint8], f
     return changed.astype(np.uint8), contrast
 
 
-def _edges(picture: Pixels) -> Floats:
+def _edges(picture: Pixels, where: NDArray[np.bool_]) -> Floats:
     gradient = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    return cast(Floats, gradient.sum(axis=2, dtype=np.float64))
+    return cast(Floats, gradient.reshape(-1, 3)[where.ravel()].sum(axis=1, dtype=np.float64))

@@ -79,6 +79,12 @@ def test_a_name_stays_the_text_it_was(name):
         assert (camera.name, camera.plant, camera.area) == (name, name, name)
 
 
+def test_a_plant_or_an_area_typed_in_another_way_is_the_same_one(workspace):
+    places = [("Café", "Gate"), ("CAFE\u0301", "gate"), ("\uff43af\u00e9 ", "GATE"), ("south", "gate")]
+    add_cameras(workspace, [Entry(f"c{n}", plant, "clips", area=area) for n, (plant, area) in enumerate(places)])
+    assert [(one.plant, one.area) for one in workspace.site.cameras] == [("Café", "Gate")] * 3 + [("south", "gate")]
+
+
 def test_updating_keeps_what_is_not_given(workspace):
     add_cameras(workspace, [Entry("gate", "north", f"rtsp://admin:{quote('p#ss')}@cam/1", area="door")])
     assert add_cameras(workspace, [Entry("gate", url="rtsp://cam/2")])["updated"] == ["gate"]

@@ -98,7 +98,7 @@ def _read_row(line: str, names: dict[int, str]) -> tuple[str, list[float]]:
 
 
 def _find_legend(place: Path, report: Report) -> _Legend | None:
-    for file in sorted(place.glob("*.y*ml"), key=lambda file: (file.stem != "data", file.name)):
+    for file in sorted(place.glob("*.[yY]*[mM][lL]"), key=lambda file: (file.stem != "data", file.name)):
         with report.blaming(file):
             if legend := _read_yaml(file):
                 return legend

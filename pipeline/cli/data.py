@@ -3,14 +3,12 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from pipeline.app.opening import open_store
 from pipeline.cli.output import JsonFlag, counted, note, print_json, print_table, progress
-
-if TYPE_CHECKING:
-    from pipeline.store.store import Store
 
 app = typer.Typer(help="Import and export labelled photos, look at dataset versions, and erase frames.")
 
@@ -51,7 +49,7 @@ def import_(
 
     try:
         with progress("Importing") as advance:
-            result = import_photos(_open_store(), path, advance)
+            result = import_photos(open_store(), path, advance)
     except NothingUsableError as error:
         show(Imported(error.report))
         raise
@@ -76,7 +74,7 @@ def export(
     from pipeline.datasets.exporting import export_frames
 
     with progress("Exporting") as advance:
-        result = export_frames(_open_store(), folder, format_, advance)
+        result = export_frames(open_store(), folder, format_, advance)
     if result["partial"] and format_ != Format.COCO:
         note(f"{result['partial']} frames were not labelled for every class, which only the COCO export records.")
     if as_json:
@@ -99,7 +97,7 @@ def versions(
     from pipeline.datasets.history import list_versions
     from pipeline.datasets.versions import create_version
 
-    store = _open_store()
+    store = open_store()
     if create:
         with progress("Packing and pushing") as advance:
             version = create_version(store, advance)
@@ -137,7 +135,7 @@ def diff(
     """
     from pipeline.datasets.history import diff_versions
 
-    changes = diff_versions(_open_store(), first, second)
+    changes = diff_versions(open_store(), first, second)
     if as_json:
         print_json(changes)
         return
@@ -193,7 +191,7 @@ def forget(
     """
     from pipeline.app.forget_plan import preview, read_request
 
-    store = _open_store()
+    store = open_store()
     request = read_request(store, frames or (), camera, since, until)
     if not yes:
         _show_erasure(preview(store, request) | {"erased": False}, as_json)
@@ -233,10 +231,3 @@ def _show_erasure(result: dict[str, Any], as_json: bool) -> None:
     print_table(("", ""), [*rows, *(("Out of reach", place) for place in result["unreached"])])
     if result["erased"]:
         print("Erased, and barred from being stored again.")
-
-
-def _open_store() -> "Store":
-    from pipeline.core.workspace import Workspace
-    from pipeline.store.store import Store
-
-    return Store(Workspace.find())

@@ -58,7 +58,8 @@ def test_a_backlog_gets_each_days_budget_shared_fairly_and_spent_on_the_hardest(
         for day in range(2):
             hour = next(hours_in("train", (plant, name), start=FIRST_DAY + timedelta(days=day)))
             for step, strength in enumerate([0.8, 0.5, 0.75, 0.52, 0.7]):
-                shoot(store, hour + step * MINUTE, doubtful(step, strength), camera=name, seed=ord(name[0]) + day)
+                square = doubtful(10 * day + step, strength)  # in the same place, it would repeat the day before
+                shoot(store, hour + step * MINUTE, square, camera=name, seed=ord(name[0]))
     run = Harvest(store)
     for name in run.cameras():
         run.read(name)

@@ -65,7 +65,8 @@ class DriftWatch:
         seconds = moment.timestamp()
         present, half_hour = _measure(pixels, seconds), int(seconds // HALF_HOUR % HALF_HOURS)
         nearby = np.concatenate([self._habit((half_hour + step) % HALF_HOURS) for step in (-1, 0, 1)])
-        kind = _strangeness(present, nearby[nearby["seconds"] < seconds - DAY / 2])
+        days, clock = np.divmod(seconds - nearby["seconds"] + DAY / 2, DAY)
+        kind = _strangeness(present, nearby[(days > 0) & (np.abs(clock - DAY / 2) <= HALF_HOUR)])
         run = self._notes.strangeness
         if kind is None:
             self._notes.strangeness = None

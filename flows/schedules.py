@@ -5,9 +5,9 @@ from secrets import token_hex
 from prefect import serve
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.deployments.runner import RunnerDeployment
+from prefect.schedules import Cron, Schedule
 from prefect.types.entrypoint import EntrypointType
 
-from flows.drift import drift
 from flows.harvest import harvest
 from flows.label import label
 from flows.retention import retention
@@ -24,12 +24,18 @@ def deployments(workspace: Workspace) -> list[RunnerDeployment]:
         RunnerDeployment.from_flow(
             flow,
             name=workspace.secrets.ensure("deployment-name", lambda: f"helmetloop-{token_hex(3)}"),
-            cron=getattr(workspace.site.schedules, flow.name),
+            schedule=_schedule(workspace, flow.name),
             concurrency_limit=one_at_a_time,
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
-        for flow in (harvest, label, retrain, drift, rollout, retention)
+        for flow in (harvest, label, retrain, rollout, retention)
     ]
+
+
+def _schedule(workspace: Workspace, name: str) -> Schedule | None:
+    # On the schedule and not the deployment, so that a retrain started from Prefect's page is not held back.
+    line = getattr(workspace.site.schedules, name)
+    return Cron(line, parameters={"when_due": True} if name == "retrain" else {}) if line else None
 
 
 def serve_schedules(workspace: Workspace) -> None:

@@ -14,6 +14,7 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from pipeline.app.alarms import erase_alarm_media
+from pipeline.app.backup.journal import write_journals
 from pipeline.app.camera_check import default_sheet
 from pipeline.app.forget_plan import Request, preview
 from pipeline.app.forget_reports import erase_from_mlflow, erase_from_reports
@@ -67,8 +68,10 @@ def forget(store: Store, request: Request, progress: Progress | None = None) -> 
         session.add(erasure := Erasure(camera=request.camera, since=request.since, until=request.until))
         session.flush()
         _bar(session, erasure.id, summary["frames"])
+    with (noting := Leftovers()).step("The journal beside the backups"):
+        write_journals(store)
     left = finish_erasures(store, progress)
-    return summary | {"unreached": [*left.unreached, *summary["unreached"]], "pending": left.pending}
+    return summary | {"unreached": [*noting.pending, *left.unreached, *summary["unreached"]], "pending": left.pending}
 
 
 def finish_erasures(store: Store, progress: Progress | None = None) -> Leftovers:

@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import ColumnElement, func, select, union
 from sqlalchemy.orm import Session
 
+from pipeline.app.backup.journal import describe_backups
 from pipeline.core.errors import UserError
 from pipeline.core.files import hash_bytes
 from pipeline.core.images import admit_image
@@ -33,7 +34,7 @@ from pipeline.store.tables.frames import Annotation, Frame
 from pipeline.store.tables.models import Model
 
 MIN_PREFIX = 8
-COPIES = "Backups, exports, clones and their DVC caches, and old object versions in a bucket that keeps them"
+COPIES = "Copies of backups, exports, clones and their DVC caches, and old object versions in a bucket"
 SOURCES = "The recordings and folders that the frames were read from"
 
 
@@ -110,7 +111,12 @@ def preview(store: Store, request: Request) -> dict[str, Any]:
         "alarms": len(alarms),
         "versions": versions_holding(store, frames),
         "models": _trained_models(store, frames),
-        "unreached": [*(f"Device {name}: pictures that it has not yet sent" for name in devices), COPIES, SOURCES],
+        "unreached": [
+            *(f"Device {name}: pictures that it has not yet sent" for name in devices),
+            *describe_backups(store.workspace),
+            COPIES,
+            SOURCES,
+        ],
     }
 
 

@@ -7,27 +7,27 @@ from sqlalchemy import func, select
 
 from pipeline.labeling.status import queue_state
 from pipeline.mining.status import camera_states, drift_alerts, evidence
-from pipeline.release.decisions import pending
+from pipeline.mining.tallies import tally_labels
+from pipeline.release.candidates import pending
 from pipeline.release.rollout import fleet_progress
 from pipeline.services.lifecycle import states
 from pipeline.store.store import Store
 from pipeline.store.tables.datasets import DatasetVersion
-from pipeline.store.tables.frames import Annotation, Frame
+from pipeline.store.tables.frames import Frame
 
 
 def overview(store: Store) -> dict[str, Any]:
     """From the catalog, and one health request to each server. No camera or device is contacted."""
-    counts = select(Frame.split, func.count(), func.count(Annotation.frame_id)).outerjoin(Annotation)
     with store.read() as session:
-        rows = session.execute(counts.group_by(Frame.split)).all()
+        frames = session.scalar(select(func.count()).select_from(Frame))
         dataset = session.scalar(select(DatasetVersion.id).order_by(DatasetVersion.created_at.desc()).limit(1))
     return {
         "workspace": str(store.workspace.root),
         "services": [asdict(service) for service in states(store.workspace)],
         "cameras": camera_states(store),
         "drift": drift_alerts(store),
-        "frames": sum(stored for _, stored, _ in rows),
-        "labelled": dict.fromkeys(("train", "val", "test"), 0) | {split: labelled for split, _, labelled in rows},
+        "frames": frames,
+        "labelled": dict.fromkeys(("train", "val", "test"), 0) | tally_labels(store).labelled,
         "evidence": evidence(store),
         "queue": queue_state(store),
         "dataset": dataset,

@@ -6,6 +6,7 @@ import typer
 
 from pipeline.cli import (
     alarms,
+    backup,
     cameras,
     data,
     demo,
@@ -16,6 +17,7 @@ from pipeline.cli import (
     fleet,
     labeling,
     matcher,
+    notices,
     release,
     run,
     services,
@@ -34,7 +36,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (demo, workspace, services, run, train, detect, evaluate, drill, trace):
+for module in (demo, workspace, services, run, train, detect, evaluate, drill, trace, backup):
     app.add_typer(module.app)
 for name, module in {
     "cameras": cameras,
@@ -45,6 +47,7 @@ for name, module in {
     "edge": edge,
     "alarms": alarms,
     "matcher": matcher,
+    "notices": notices,
     "users": users,
 }.items():
     app.add_typer(module.app, name=name, no_args_is_help=True)

@@ -7,11 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-HELMET = "helmet"
-HEAD = "head"
-"""A bare head: the violation."""
-UNSURE = "unsure"
-"""A region that training and scoring ignore."""
+from pipeline.core.labels import HEAD as HEAD
+from pipeline.core.labels import HELMET as HELMET
+from pipeline.core.labels import UNSURE as UNSURE
 
 Floats = NDArray[np.float64]
 

@@ -47,13 +47,25 @@ class Objects:
         """A tracked folder's files."""
         return {entry["relpath"]: entry["md5"] for entry in json.loads(self.read(md5))}
 
-    def listings(self) -> dict[str, Listing]:
-        """Every state of every tracked folder, whether or not a commit names it."""
+    def names(self) -> set[str]:
+        """The MD5 of every object in any place."""
         found = set()
         for name, place in self.places.items():
             with _blaming(name):
-                found |= {md5 for md5 in place.all() if md5.endswith(".dir")}
-        return {md5: self.listing(md5) for md5 in found}
+                found |= set(place.all())
+        return found
+
+    def listings(self) -> dict[str, Listing]:
+        """Every state of every tracked folder, whether or not a commit names it."""
+        return {md5: self.listing(md5) for md5 in self.names() if md5.endswith(".dir")}
+
+    def push_all(self) -> None:
+        """Give the default remote all that the cache has, whether or not a commit names it."""
+        (_, cache), *remotes = self.places.items()
+        for name, remote in remotes[:1]:
+            with _blaming(name):
+                if lacking := sorted(set(cache.all()) - set(remote.all())):
+                    remote.add([cache.oid_to_path(md5) for md5 in lacking], cache.fs, lacking)
 
     def runs(self) -> Iterator[tuple[tuple[str, str], bytes]]:
         """The entries of the run cache: where each lies, for `delete_run`, and its YAML."""

@@ -10,7 +10,7 @@ from typing import Any, Self
 from sqlalchemy import ColumnElement, delete, func, select, update
 from sqlalchemy.orm import Session
 
-from pipeline.mining.drift import AFTERMATH
+from pipeline.mining.notes import AFTERMATH
 from pipeline.mining.selection import Offer, Spent, fair_order
 from pipeline.store.catalog import insert
 from pipeline.store.leases import lease

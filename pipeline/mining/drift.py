@@ -11,16 +11,6 @@ from numpy.typing import NDArray
 from pipeline.core.images import Pixels
 from pipeline.mining.notes import Notes, Strangeness
 
-CAUSES = {
-    "infrared": "It is grey at a time of day when it had colour.",
-    "colour": "It has colour at a time of day when it was grey.",
-    "fog": "It has far less contrast than usual: fog, steam or a dirty lens.",
-    "light": "It is far darker or brighter than usual.",
-    "view": "Things are not where they were: the camera was moved, or the site rebuilt.",
-}
-AFTERMATH = timedelta(days=7)
-"""How long a drift stays an alert, and its camera keeps a larger share."""
-
 HALF_HOUR, HALF_HOURS, DAY = 1800, 48, 86400
 KEPT_DAYS, MIN_DAYS = 14, 3
 MIN_GLANCES, MIN_SPAN, MAX_GAP = 3, timedelta(minutes=20), timedelta(hours=3)
@@ -100,7 +90,7 @@ def _measure(pixels: Pixels, seconds: float) -> Glances:
 
 
 def _strangeness(present: Glances, past: Glances) -> str | None:
-    """A key of `CAUSES`, if no earlier day was like this."""
+    """A key of `notes.CAUSES`, if no earlier day was like this."""
     if len(set(np.round((present["seconds"] - past["seconds"]) / DAY))) < MIN_DAYS:
         return None
     alike = past[past["grey"] == present["grey"]]

@@ -22,8 +22,8 @@ from pipeline.mining import still_heads
 from pipeline.mining.admission import Case, admit
 from pipeline.mining.audit import Audit, record_drawn, store_drawn
 from pipeline.mining.champions import Champions, Scored
-from pipeline.mining.drift import CAUSES, DriftWatch
-from pipeline.mining.notes import Notes, Strangeness
+from pipeline.mining.drift import DriftWatch
+from pipeline.mining.notes import CAUSES, Notes, Strangeness
 from pipeline.mining.rows import Row, group_of
 from pipeline.store.store import Store
 from pipeline.store.tables.cameras import CameraState, Drift, Habit

@@ -1,8 +1,18 @@
 """The little that the harvest remembers of a camera between its frames, and between runs."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from pydantic import BaseModel
+
+CAUSES = {
+    "infrared": "It is grey at a time of day when it had colour.",
+    "colour": "It has colour at a time of day when it was grey.",
+    "fog": "It has far less contrast than usual: fog, steam or a dirty lens.",
+    "light": "It is far darker or brighter than usual.",
+    "view": "Things are not where they were: the camera was moved, or the site rebuilt.",
+}
+AFTERMATH = timedelta(days=7)
+"""How long a drift stays an alert, and its camera keeps a larger share."""
 
 
 class StillHead(BaseModel):

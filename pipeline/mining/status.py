@@ -1,15 +1,16 @@
 """What the harvests have left in the catalog: each camera's health and drift, and the gate's evidence."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import func, select
 
-from pipeline.core.detections import HEAD
-from pipeline.mining.drift import AFTERMATH, CAUSES
+from pipeline.mining.notes import AFTERMATH, CAUSES
+from pipeline.mining.tallies import count_test_frames, tally_labels
 from pipeline.store.store import Store
 from pipeline.store.tables.cameras import CameraState, Drift
-from pipeline.store.tables.datasets import ImportedPhoto, VersionedFrame
+from pipeline.store.tables.datasets import VersionedFrame
 from pipeline.store.tables.frames import Annotation, Frame
 
 RETRAIN_LABELS = 10
@@ -80,23 +81,13 @@ def evidence(store: Store) -> dict[str, Any]:
     `heads` counts boxes, `groups` the independent hours and drills that hold them, and `unlabelled` the test frames
     that may hold more. `groups_needed` is the gate's minimum; models that disagree need more.
     """
-    gate = store.workspace.params.gate
-    twins = select(ImportedPhoto.frame_id).where(ImportedPhoto.twin.is_not(None))
-    query = select(Frame.plant, Frame.group, Annotation.boxes, Annotation.covers).outerjoin(Annotation)
-    query = query.where(Frame.split == "test", _USABLE, Frame.id.not_in(twins))
-    heads, unlabelled = Counter[tuple[str | None, str]](), Counter[str | None]()
-    with store.read() as session:
-        for plant, group, boxes, covers in session.execute(query.execution_options(yield_per=1000)):
-            if boxes is None:
-                unlabelled[plant] += 1
-            elif HEAD in covers and (count := sum(box["label"] == HEAD for box in boxes)):
-                heads[plant, group] += count
+    gate, tally = store.workspace.params.gate, tally_labels(store)
+    unlabelled = count_test_frames(store) - Counter(tally.answered)
 
-    def row(counts: list[int], needed: int, waiting: int) -> dict[str, int]:
+    def row(plants: Collection[str], needed: int) -> dict[str, int]:
+        counts = [count for plant in plants for count in tally.heads.get(plant, {}).values()]
+        waiting = sum(unlabelled[plant] for plant in plants)
         return {"heads": sum(counts), "groups": len(counts), "groups_needed": needed, "unlabelled": waiting}
 
-    plants = []
-    for name in store.workspace.site.plants:
-        counts = [count for (plant, _), count in heads.items() if plant == name]
-        plants.append({"plant": name, **row(counts, gate.min_plant_groups, unlabelled[name])})
-    return {"plants": plants, **row(list(heads.values()), gate.min_groups, unlabelled.total())}
+    plants = [{"plant": name, **row([name], gate.min_plant_groups)} for name in store.workspace.site.plants]
+    return {"plants": plants, **row({*tally.heads, *unlabelled}, gate.min_groups)}

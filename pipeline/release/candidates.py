@@ -110,6 +110,11 @@ def list_releases(store: Store) -> list[dict[str, Any]]:
     ]
 
 
+def pending(store: Store) -> list[dict[str, Any]]:
+    """The rows of `list_releases` that await a decision, newest first. Their `verdict` is pass or inconclusive."""
+    return [row for row in list_releases(store) if row["status"] == "pending"]
+
+
 def describe_model(store: Store, name: str) -> dict[str, Any]:
     """A model's lineage, thresholds, verdicts and decisions. Each verdict's `report` is the path of an HTML file."""
     model = find_model(store, name)

@@ -7,17 +7,12 @@ from sqlalchemy.orm import Session
 from pipeline.core.errors import UserError
 from pipeline.release import stages
 from pipeline.release.audit import barred_models, rejections
-from pipeline.release.candidates import deciding_verdicts, find_model, list_releases
+from pipeline.release.candidates import deciding_verdicts, find_model
 from pipeline.release.rollout import fleet_progress
 from pipeline.release.signing import publishing
 from pipeline.store.store import Store
 from pipeline.store.tables.models import Fleet
 from pipeline.store.tables.release import Decision, Judgement
-
-
-def pending(store: Store) -> list[dict[str, Any]]:
-    """The rows of `list_releases` that await a decision, newest first. Their `verdict` is pass or inconclusive."""
-    return [row for row in list_releases(store) if row["status"] == "pending"]
 
 
 def approve(store: Store, model: str, fleet: str, by: str, reason: str, override: bool = False) -> dict[str, Any]:

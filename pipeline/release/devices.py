@@ -12,7 +12,6 @@ from pipeline.core.files import hash_bytes
 from pipeline.core.messages import MIN_POLL_SECONDS, Enrolment, Report, Token, Welcome, check_hub_url
 from pipeline.core.settings.base import Slug
 from pipeline.release.audit import rolled_back_at
-from pipeline.release.signing import current_root, publishing, read_metadata
 from pipeline.release.stages import SHADOW, open_rollouts
 from pipeline.store.store import Store
 from pipeline.store.tables.base import now
@@ -28,6 +27,8 @@ State = Literal["enrolling", "updated", "waiting", "lagging", "pinned", "silent"
 
 def create_enrolment(store: Store, name: str, fleet: str, hub_url: str, by: str = "helmetloop") -> str:
     """A one-time token for a new device. A name can be used again once it is revoked, or if it never enrolled."""
+    from pipeline.release.signing import current_root, publishing, read_metadata  # slow, and `status` signs nothing
+
     try:
         TypeAdapter(Slug).validate_python(name)
     except ValidationError:
@@ -50,6 +51,8 @@ def create_enrolment(store: Store, name: str, fleet: str, hub_url: str, by: str 
 
 def enrol(store: Store, enrolment: Enrolment) -> Welcome | None:
     """Trade a token for a credential. Only the device that used a token can repeat this; anyone else gets None."""
+    from pipeline.release.signing import read_metadata
+
     credential = _hash(enrolment.credential)
     holder = (Device.token_hash == _hash(enrolment.secret), Device.revoked_at.is_(None))
     with store.read() as session:  # a stranger's guess must not hold up writers

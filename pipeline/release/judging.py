@@ -8,8 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from scipy.special import betainc
-
 from pipeline.core.messages import Comparison, Tally
 from pipeline.core.settings.rollout import Rollout
 from pipeline.evaluation.verdict import Verdict
@@ -124,6 +122,8 @@ class Judge:
 
 def _chance(few: int, many: int, ratio: float) -> float:
     """The chance of `few` or fewer against `many`, if the first truly comes `ratio` times as often as the second."""
+    from scipy.special import betainc  # slow, and needed only during a rollout
+
     return float(betainc(many, few + 1, 1 / (1 + ratio))) if many else 1.0
 
 

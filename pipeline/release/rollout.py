@@ -8,9 +8,7 @@ from sqlalchemy.orm import Session
 from pipeline.core.settings.site import Site
 from pipeline.release.assessment import assess
 from pipeline.release.devices import device_states
-from pipeline.release.signing import current_root, published_files, publishing
 from pipeline.release.stages import latest_site, stage_name
-from pipeline.release.steering import steer
 from pipeline.store.store import Store
 from pipeline.store.tables.models import Fleet
 from pipeline.store.tables.release import Rollout
@@ -24,6 +22,9 @@ def roll_out(store: Store) -> dict[str, Any]:
     `published` names the fleets whose champion was not signed before. Signing happens every time: it renews the
     expiry, and lifts a restored hub's versions above those that devices have seen.
     """
+    from pipeline.release.signing import current_root, published_files, publishing  # slow, and `status` signs nothing
+    from pipeline.release.steering import steer
+
     with publishing(store) as session:
         fleets = session.scalars(select(Fleet).order_by(Fleet.name)).all()
         new = [row.name for row in fleets if row.champion not in published_files(session, row.name)]

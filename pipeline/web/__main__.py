@@ -5,6 +5,7 @@ import sys
 
 import uvicorn
 
+from pipeline.app.upkeep import start_upkeep
 from pipeline.app.users import first_login
 from pipeline.core.errors import UserError
 from pipeline.core.workspace import Workspace
@@ -25,6 +26,7 @@ def main() -> None:
         first_login(store)
     except UserError as error:
         sys.exit(f"Error: {error}")
+    start_upkeep(store)
     uvicorn.run(create_hub(store), host=options.host, port=options.port, access_log=False, timeout_graceful_shutdown=2)
 
 

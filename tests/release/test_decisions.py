@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from pipeline.core.errors import UserError
 from pipeline.core.workspace import Workspace
 from pipeline.release.audit import audit_log, best_earlier_champion
-from pipeline.release.candidates import attempts, find_model, list_releases
-from pipeline.release.decisions import approve, pending, reject
+from pipeline.release.candidates import attempts, find_model, list_releases, pending
+from pipeline.release.decisions import approve, reject
 from pipeline.release.rollback import rollback
 from pipeline.release.rollout import fleet_progress, roll_out
 from pipeline.release.signing import publish, read_metadata

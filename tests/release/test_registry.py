@@ -12,8 +12,8 @@ from mlflow import MlflowClient
 
 from pipeline.core.errors import UserError
 from pipeline.inference.detector import Detector
-from pipeline.release.candidates import find_model
-from pipeline.release.decisions import approve, pending
+from pipeline.release.candidates import find_model, pending
+from pipeline.release.decisions import approve
 from pipeline.release.registry import mirror_aliases, register_candidate
 from pipeline.release.rollback import rollback
 from pipeline.release.tracking import EXPERIMENT, HASH_TAG, MODEL_NAME

@@ -11,6 +11,7 @@ from pipeline.core.settings.cameras import Camera, Plant
 from pipeline.core.settings.edge import Edge
 from pipeline.core.settings.harvest import Harvest
 from pipeline.core.settings.labeling import Labeling
+from pipeline.core.settings.retrain import Retrain
 from pipeline.core.settings.rollout import Rollout
 from pipeline.core.settings.runtime import FleetRuntime
 from pipeline.core.settings.services import Services
@@ -33,8 +34,7 @@ class Schedules(Settings):
 
     harvest: Cron | None = "*/5 * * * *"
     label: Cron | None = "*/10 * * * *"
-    retrain: Cron | None = "0 18 * * *"
-    drift: Cron | None = "30 * * * *"
+    retrain: Cron | None = "30 * * * *"
     rollout: Cron | None = "*/10 * * * *"
     retention: Cron | None = "0 17 * * *"
 
@@ -49,6 +49,7 @@ class Site(Settings):
     harvest: Harvest = Harvest()
     labeling: Labeling = Labeling()
     storage: Storage = Storage()
+    retrain: Retrain = Retrain()
     rollout: Rollout = Rollout()
     edge: Edge = Edge()
     schedules: Schedules = Schedules()

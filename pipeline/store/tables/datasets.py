@@ -19,7 +19,7 @@ class ImportedPhoto(Base):
     """The source's name and the file's path in it."""
     thumbnail: Mapped[bytes]
     colours: Mapped[bytes | None]
-    twin: Mapped[str | None]
+    twin: Mapped[str | None] = mapped_column(index=True)
     """A near-duplicate in an earlier split, or a camera's in any other. A photo that has one is in no new version."""
 
 

@@ -22,6 +22,7 @@ class Frame(Base):
     __table_args__ = (
         Index("ix_frames_camera", "camera", "captured_at"),
         Index("ix_frames_added_at", "added_at", "origin"),
+        Index("ix_frames_split", "split", "plant", "standing"),
     )
 
     id: Mapped[str] = mapped_column(primary_key=True)

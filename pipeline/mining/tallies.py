@@ -1,0 +1,93 @@
+"""Exact counts of the labels, without reading a million of them each time.
+
+The last full count is kept in a file, and labels written since are added to it. A relabelled, deleted or withheld frame
+changes one of three cheap counts, which calls for a new full count.
+"""
+
+from collections import Counter
+from contextlib import suppress
+from datetime import datetime
+
+from pydantic import BaseModel, ValidationError
+from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.orm import Session
+
+from pipeline.core.files import write_atomically
+from pipeline.core.labels import HEAD
+from pipeline.store.store import Store
+from pipeline.store.tables.datasets import ImportedPhoto
+from pipeline.store.tables.frames import Annotation, Frame
+
+TALLY_FILE = "tally.json"
+MAX_RECENT = 2000
+"""More labels than this are not counted on each call."""
+NO_PLANT = ""
+
+_TWINS = select(ImportedPhoto.frame_id).where(ImportedPhoto.twin > "")
+_IN_TEST = Frame.split == "test", Frame.standing.is_distinct_from("withheld")
+
+
+class Tally(BaseModel):
+    """All but `labelled` are of the test frames that the gate may use, by plant."""
+
+    labelled: dict[str, int] = {}
+    """By split."""
+    answered: dict[str, int] = {}
+    heads: dict[str, dict[str, int]] = {}
+    """Bare heads by group."""
+
+
+class _Kept(BaseModel):
+    until: datetime
+    signs: list[int]
+    tally: Tally
+
+
+def tally_labels(store: Store) -> Tally:
+    """The counts as they are now."""
+    file = store.workspace.state / TALLY_FILE
+    with store.read() as session:
+        newest = session.scalar(select(func.max(Annotation.updated_at)))
+        labels = _count(session, Annotation)
+        excluded = [_count(session, Frame, Frame.standing == "withheld"), _count(session, _TWINS.subquery())]
+        if newest is None or labels <= MAX_RECENT:
+            return _add(session, Tally())
+        with suppress(FileNotFoundError, ValidationError):
+            kept = _Kept.model_validate_json(file.read_bytes())
+            recent = _count(session, Annotation, Annotation.updated_at > kept.until)
+            if recent <= MAX_RECENT and kept.signs == [labels - recent, *excluded]:
+                frames = select(Annotation.frame_id).where(Annotation.updated_at > kept.until)
+                return _add(session, kept.tally, Annotation.frame_id.in_(frames)) if recent else kept.tally
+        kept = _Kept(until=newest, signs=[labels, *excluded], tally=_add(session, Tally()))
+    write_atomically(file, kept.model_dump_json().encode())
+    return kept.tally
+
+
+def count_test_frames(store: Store) -> Counter[str]:
+    """Those that the gate may use, labelled or not, by plant."""
+    counts = select(Frame.plant, func.count()).where(*_IN_TEST).group_by(Frame.plant)
+    with store.read() as session:
+        found = Counter({plant or NO_PLANT: count for plant, count in session.execute(counts)})
+        twins = select(Frame.plant, Frame.split, Frame.standing).where(Frame.id.in_(_TWINS))
+        for plant, split, standing in session.execute(twins):
+            found[plant or NO_PLANT] -= split == "test" and standing != "withheld"
+    return found
+
+
+def _count(session: Session, table: object, *conditions: ColumnElement[bool]) -> int:
+    return session.scalar(select(func.count()).select_from(table).where(*conditions)) or 0  # type: ignore[arg-type]
+
+
+def _add(session: Session, tally: Tally, *which: ColumnElement[bool]) -> Tally:
+    splits = select(Frame.split, func.count()).join_from(Annotation, Frame).where(*which).group_by(Frame.split)
+    for split, count in session.execute(splits):
+        tally.labelled[split] = tally.labelled.get(split, 0) + count
+    labels = select(Frame.plant, Frame.group, Annotation.boxes, Annotation.covers).join_from(Annotation, Frame)
+    usable = labels.where(*which, *_IN_TEST, Frame.id.not_in(_TWINS)).execution_options(yield_per=1000)
+    for named, group, boxes, covers in session.connection().execute(usable):
+        plant = named or NO_PLANT
+        tally.answered[plant] = tally.answered.get(plant, 0) + 1
+        if HEAD in covers and (count := sum(box["label"] == HEAD for box in boxes)):
+            groups = tally.heads.setdefault(plant, {})
+            groups[group] = groups.get(group, 0) + count
+    return tally

@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import datetime
 from itertools import groupby, permutations
 from secrets import token_hex
 from typing import Any
@@ -56,13 +58,18 @@ def list_annotators(store: Store, server: Endpoint) -> list[dict[str, Any]]:
     """Everybody who has a login or has labelled, as of the last sync. docs/labeling.md explains the keys."""
     with explained(server):
         current = set(logins(connect(server)).values())
-    tallies = _tally(store)
+    return [row | {"active": row["login"] in current} for row in annotator_figures(store, also=current)]
+
+
+def annotator_figures(store: Store, since: datetime | None = None, also: Iterable[str] = ()) -> list[dict[str, Any]]:
+    """From the catalog alone: everybody who has labelled `since` then, and the logins in `also`."""
+    tallies = _tally(store, since)
     rows = []
-    for login in sorted(current | set(tallies)):
+    for login in sorted({*also, *tallies}):
         tally = tallies[login]
         agreement = round(tally["matched"] / tally["compared"], 3) if tally["compared"] else None
         counts = {key: tally[key] for key in ("frames", "doubled", "rushed", "reviewed", "overruled")}
-        rows.append({"login": login, "active": login in current, "agreement": agreement, **counts})
+        rows.append({"login": login, "agreement": agreement, **counts})
     return rows
 
 
@@ -76,19 +83,20 @@ def _login(name: str) -> str:
     return login if "@" in login else f"{login}@localhost"
 
 
-def _tally(store: Store) -> dict[str, Counter[str]]:
+def _tally(store: Store, since: datetime | None) -> dict[str, Counter[str]]:
     tallies: dict[str, Counter[str]] = defaultdict(Counter)
-    frames = select(Opinion.annotator, func.count(Opinion.frame_id.distinct())).group_by(Opinion.annotator)
     other = aliased(Opinion)
+    recent = [Opinion.frame_id.in_(select(other.frame_id).where(other.submitted_at >= since))] if since else []
+    frames = select(Opinion.annotator, func.count(Opinion.frame_id.distinct())).group_by(Opinion.annotator)
     doubled = exists().where(other.frame_id == Opinion.frame_id, other.annotator != Opinion.annotator)
-    settled = select(Annotation.frame_id, Annotation.boxes).join(Review, Review.frame_id == Annotation.frame_id)
     was_reviewed = exists().where(Review.frame_id == Opinion.frame_id, Review.reviewer.is_not(None))
+    settled = select(Annotation.frame_id, Annotation.boxes).join(Opinion, Opinion.frame_id == Annotation.frame_id)
     with store.read() as session:
         for key, query in {"frames": frames, "rushed": frames.where(Opinion.rushed)}.items():
-            for login, count in session.execute(query):
+            for login, count in session.execute(query.where(*recent)):
                 tallies[login][key] = count
-        reviewed = dict(session.execute(settled.where(Review.reviewer.is_not(None))).all())
-        compared = session.scalars(select(Opinion).where(doubled | was_reviewed).order_by(Opinion.frame_id))
+        reviewed = dict(session.execute(settled.where(was_reviewed, *recent)).all())
+        compared = session.scalars(select(Opinion).where(doubled | was_reviewed, *recent).order_by(Opinion.frame_id))
         for frame, opinions in groupby(compared, key=lambda opinion: opinion.frame_id):
             _compare(latest_of_each(opinions), reviewed.get(frame), tallies)
     return tallies

@@ -9,8 +9,10 @@ from fastapi.responses import JSONResponse
 from pipeline.core.watching import MAX_UPLOAD_BYTES
 from pipeline.store.store import Store
 from pipeline.web import devices, edge
+from pipeline.web.console.routes import add_console
 
 MAX_BODY_BYTES = 64 * 1024
+LARGER_BODIES = {"/uploads/": MAX_UPLOAD_BYTES, "/camera/shapes": 2**20}
 
 
 def create_hub(store: Store) -> FastAPI:
@@ -20,6 +22,7 @@ def create_hub(store: Store) -> FastAPI:
     hub.state.store = store
     hub.include_router(devices.router)
     hub.include_router(edge.router)
+    add_console(hub)
 
     @hub.get("/health")
     async def health() -> dict[str, str]:
@@ -29,7 +32,8 @@ def create_hub(store: Store) -> FastAPI:
     async def limit_body(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
         if "transfer-encoding" in request.headers:
             return JSONResponse({"detail": "Send a Content-Length."}, 411)
-        limit = MAX_UPLOAD_BYTES if request.scope["path"].startswith("/uploads/") else MAX_BODY_BYTES
+        larger = (size for start, size in LARGER_BODIES.items() if request.scope["path"].startswith(start))
+        limit = next(larger, MAX_BODY_BYTES)
         if int(request.headers.get("content-length", 0)) > limit:
             return JSONResponse({"detail": f"A body may hold {limit} bytes."}, 413)
         return await answer(request)

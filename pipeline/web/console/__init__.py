@@ -1,0 +1,1 @@
+"""The console: the hub's pages for people."""

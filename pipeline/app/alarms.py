@@ -18,6 +18,7 @@ from pipeline.store.erased import is_erased
 from pipeline.store.store import Store
 from pipeline.store.tables.alarms import Alarm
 from pipeline.store.tables.base import now
+from pipeline.store.tables.users import AlarmMark
 
 SUFFIXES: dict[Medium, str] = {"snapshot": ".jpg", "clip": ".mp4"}
 ERASED_AT_ONCE = 500
@@ -112,7 +113,8 @@ def erase_alarm_media(
     if until:
         conditions.append(Alarm.raised_at < until)
     if frames is not None:
-        conditions.append(Alarm.frame.in_(frames))
+        copied = select(AlarmMark.alarm_id).where(AlarmMark.frame.in_(frames))  # sent to labelling from the console
+        conditions.append(Alarm.frame.in_(frames) | Alarm.id.in_(copied))
     return _erase(store, conditions)
 
 

@@ -19,7 +19,7 @@ def enroll(
     name: NameArgument,
     fleet: FleetOption = None,
     hub_url: Annotated[
-        str | None, typer.Option(help="The hub's https:// address, for a device on another machine.")
+        str | None, typer.Option(help="The hub's https:// address; by default services.hub in site.yaml.")
     ] = None,
     by: ByOption = None,
     as_json: JsonFlag = False,
@@ -34,7 +34,8 @@ def enroll(
     from pipeline.services.addresses import endpoint
 
     store = open_store()
-    fleet, hub = choose_fleet(store, fleet), hub_url or endpoint(store.workspace, "hub").url
+    fleet = choose_fleet(store, fleet)
+    hub = hub_url or store.workspace.site.services.hub or endpoint(store.workspace, "hub").url
     token = create_enrolment(store, name, fleet, hub, by or getpass.getuser())
     if as_json:
         print_json({"name": name, "fleet": fleet, "hub": hub, "token": token})

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from pipeline.app import alarms
 from pipeline.app.assignments import cameras_of, orders_for
 from pipeline.core.detections import Detections
-from pipeline.core.errors import UserError
+from pipeline.core.errors import Outage, UserError
 from pipeline.core.messages import Message
 from pipeline.core.watching import AlarmMessage, FrameMessage, HardCaseMessage, Medium
 from pipeline.core.workspace import Workspace
@@ -107,5 +107,7 @@ def _parse(kind: type[Parsed], body: bytes) -> Parsed:
 def _refusing() -> Iterator[None]:
     try:
         yield
+    except Outage:  # the device keeps what it could not deliver
+        raise HTTPException(503, "The hub's storage does not answer.") from None
     except UserError as error:
         raise HTTPException(422, str(error)) from None

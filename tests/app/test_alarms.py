@@ -3,6 +3,8 @@
 import base64
 import json
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from fastapi.testclient import TestClient
@@ -14,18 +16,20 @@ from pipeline.app.assignments import assign, assignments
 from pipeline.app.mutes import parse_duration
 from pipeline.cameras.inventory import Entry, add_cameras, edit_camera
 from pipeline.cli.alarms import app
-from pipeline.core.errors import UserError
+from pipeline.core.errors import Outage, UserError
 from pipeline.core.files import hash_bytes
 from pipeline.core.images import decode_image, encode_jpeg
 from pipeline.core.messages import Token
 from pipeline.core.watching import MAX_UPLOAD_BYTES, Orders
 from pipeline.core.workspace import Workspace
+from pipeline.edge.orders import StandingOrders
 from pipeline.release.devices import create_enrolment
 from pipeline.store.store import Store
 from pipeline.store.tables.alarms import Alarm
 from pipeline.store.tables.cameras import HardCase
 from pipeline.store.tables.erasures import Erasure
 from pipeline.store.tables.frames import Frame
+from pipeline.store.tables.users import AlarmMark
 from pipeline.web.hub import create_hub
 from tests.support.bundles import scene
 from tests.support.devices import an_alarm
@@ -151,6 +155,23 @@ def test_erased_pictures_stay_erased_and_their_alarms_stay_on_record(store, enro
     deliver(device, 4, raised_at=datetime.now(UTC) - timedelta(hours=1))  # it was still in the device's spool
     assert (expire_alarm_media(store), expire_alarm_media(store)) == (1, 0)
     assert (pictures(store), len(list_alarms(store))) == (["3.jpg", "3.mp4"], 4)
+    with store.write() as session:
+        session.add(AlarmMark(alarm_id=an_alarm(3).id, genuine=False, by="ann", frame="masked copy"))
+    assert (erase_alarm_media(store, frames=["masked copy"]), pictures(store)) == (1, [])
+
+
+def test_device_has_its_own_password_for_a_camera_that_the_hub_has_none_for(store, enrol, tmp_path):
+    device, standing = enrol("gate-1"), StandingOrders(tmp_path / "orders.json")
+    hub = SimpleNamespace(get=lambda path: device.get(path).content)
+    assign(store, "gate-1", ["gate", "yard"])
+    (tmp_path / "secrets.json").write_text('{"camera:yard": ')
+    with pytest.raises(UserError, match="It should hold"):
+        standing.pull(hub)
+    assert [one.password for one in standing.current.cameras] == ["p@ss", None]
+    (tmp_path / "secrets.json").write_text('{"camera:yard": "own", "camera:gate": "old"}', encoding="utf-8-sig")
+    standing.pull(hub)
+    (restarted := StandingOrders(tmp_path / "orders.json")).load()
+    assert [one.password for one in restarted.current.cameras] == ["p@ss", "own"]
 
 
 def test_mutes_reach_their_device_and_stay_on_record(store, enrol, alarms):
@@ -199,6 +220,8 @@ def test_frames_of_a_devices_own_cameras_join_the_harvests_selection_once(store,
         204,
         403,
     ]
+    with patch("pipeline.web.edge.offer_audit", side_effect=Outage("The bucket does not answer.")):
+        assert post("/uploads/audit-frames", "test") == 503
     assert [post("/uploads/audit-frames", "test") for _ in range(2)] == [204, 204]
     with store.read() as session:
         assert session.execute(select(HardCase.camera, HardCase.hardness)).all() == [("yard", 0.8)]

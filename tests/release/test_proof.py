@@ -21,7 +21,8 @@ CAUSES = {
 def releases(tmp_path_factory):
     folder = tmp_path_factory.mktemp("proof")
     releases = Releases(Workspace(folder), folder)
-    (folder / "site.yaml").write_text("rollout: {people: 50, waves: [0.1]}")
+    # An agent reads its few frames once, so one stall of a busy machine would hold a stage for good.
+    (folder / "site.yaml").write_text("rollout: {people: 50, waves: [0.1], slowdown: 100000}")
     return releases
 
 

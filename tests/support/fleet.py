@@ -12,11 +12,13 @@ from PIL import Image
 
 from pipeline.core.detections import HEAD, HELMET
 from pipeline.core.files import hash_bytes
+from pipeline.edge.runtime import WAITING_FRAMES
 from pipeline.inference.bundle import MODEL_FILE
 from pipeline.inference.selftest import run_self_test
-from pipeline.release.devices import device_states
+from pipeline.release.devices import last_report
 from pipeline.release.rollout import fleet_progress
 from pipeline.simulation.devices import SimulatedDevice
+from pipeline.store.tables.release import Device
 from tests.support.bundles import NETWORK, colour_bundle, scene
 
 # Both add nothing to the boxes, and both treat the self-test's small pattern more kindly than a frame.
@@ -108,7 +110,7 @@ class Fleet:
 
     def __init__(self, hub, folder, simulated, agents=0, poll=0.5):
         self.hub, self.served, self.blank_frames = hub, {}, 0
-        frames = save_frames(folder / "frames", shift())
+        frames = save_frames(folder / "frames", shift(WAITING_FRAMES))
         names = [f"agent-{number}" for number in range(agents)]
         self.agents = {name: AgentProcess(folder / name, hub.token(name), frames, poll) for name in names}
         names = [f"device-{number:03}" for number in range(simulated)]
@@ -123,8 +125,13 @@ class Fleet:
 
     def running(self):
         """What the simulated devices have loaded, and what the agents last reported."""
-        reported = {row["running"] for row in device_states(self.hub.store) if row["name"] in self.agents}
+        reported = {report.running for report in self.reports(self.agents)}
         return {device.runtime.model for device in self.devices.values()} | reported
+
+    def reports(self, names):
+        """What the hub last heard from each."""
+        with self.hub.store.read() as session:
+            return [last_report(session.get(Device, name)) for name in names]
 
     def close(self):
         for agent in self.agents.values():

@@ -6,14 +6,13 @@ from unittest.mock import patch
 
 from pipeline.release import signing, stages
 from pipeline.release.decisions import approve, reject
-from pipeline.release.devices import device_states
 from pipeline.release.judging import MIN_TIMED, TIMED_FOR_PROOF
 from pipeline.release.rollback import rollback
 from tests.support.fleet import rollout, shift
 from tests.support.releases import wait_for
 
 DAMAGE = ("tampered", "truncated", "replayed", "expired")
-MAX_PASSES = 100
+MAX_PASSES = 20
 
 
 def release(fleet, releases, bundle, kind="good"):
@@ -41,7 +40,7 @@ def roll_back(fleet, releases):
     """The polls that it takes the simulated devices to go back, and the seconds that it takes the agents."""
     started, done = time.monotonic(), rollback(releases.store, "ann")
     restored = done["restored"]["default"]
-    wait_for(lambda: all(row["running"] == restored for row in _agents(fleet)))
+    wait_for(lambda: all(report.running == restored for report in fleet.reports(fleet.agents)))
     seconds, polls = time.monotonic() - started, 0
     while fleet.running() != {restored} and polls < MAX_PASSES:
         fleet.poll(shift(1))
@@ -66,11 +65,11 @@ def serve_damaged(fleet, releases, damage, names=None):
     with patch.object(signing, "ONLINE_LIFETIME", timedelta(days=-1 if damage == "expired" else 7)):
         approve(store, releases.candidate(bundle=bundle), "default", "ann", "")
     fleet.poll(shift(1), names)
-    wait_for(lambda: all(map(_refuses, _agents(fleet))))
-    refused = sum(map(_refuses, device_states(store)))
+    wait_for(lambda: all(map(_refuses, fleet.reports(fleet.agents))))
+    refused = sum(map(_refuses, fleet.reports([*fleet.devices, *fleet.agents])))
     reject(store, bundle.id, "default", "ann", "")
     hub.swap.clear()
-    wait_for(lambda: not any(map(_refuses, _agents(fleet))))
+    wait_for(lambda: not any(map(_refuses, fleet.reports(fleet.agents))))
     return refused
 
 
@@ -92,16 +91,10 @@ def _moved_on(store, stage):
     return getattr(_open(store), "stage_id", None) != stage.stage_id
 
 
-def _agents(fleet):
-    return [row for row in device_states(fleet.hub.store) if row["name"] in fleet.agents]
-
-
 def _agents_have_reported(fleet, stage):
-    comparisons = [row["comparison"] for row in _agents(fleet) if row["name"] in stage.devices]
-    return all(
-        seen and seen["trial"]["stage"] == stage.stage_id and seen["frames"] >= MIN_TIMED for seen in comparisons
-    )
+    comparisons = [report.comparison for report in fleet.reports(fleet.agents.keys() & stage.devices)]
+    return all(seen and seen.trial.stage == stage.stage_id and seen.frames >= MIN_TIMED for seen in comparisons)
 
 
-def _refuses(row):
-    return not row["comparison"] and any(problem.startswith("Updates") for problem in row["problems"])
+def _refuses(report):
+    return not report.comparison and any(problem.startswith("Updates") for problem in report.problems)

@@ -167,7 +167,7 @@ def test_device_has_its_own_password_for_a_camera_that_the_hub_has_none_for(stor
     (tmp_path / "secrets.json").write_text('{"camera:yard": ')
     with pytest.raises(UserError, match="It should hold"):
         standing.pull(hub)
-    assert [one.password for one in standing.current.cameras] == ["p@ss", None]
+    assert [one.password for one in standing.current.cameras] == ["p@ss", ""]
     (tmp_path / "secrets.json").write_text('{"camera:yard": "own", "camera:gate": "old"}', encoding="utf-8-sig")
     standing.pull(hub)
     (restarted := StandingOrders(tmp_path / "orders.json")).load()

@@ -17,7 +17,8 @@ from pipeline.core.files import write_atomically
 from pipeline.core.images import encode_jpeg, resize
 from pipeline.core.workspace import Workspace
 from pipeline.evaluation.verdict import Figures, Slice, Verdict
-from pipeline.mining.drift import CAUSES as DRIFTS
+from pipeline.mining.notes import CAUSES as DRIFTS
+from pipeline.mining.tallies import tally_labels
 from pipeline.release import stages
 from pipeline.release.decisions import approve
 from pipeline.release.signing import publishing
@@ -58,6 +59,7 @@ def build(root, cameras, frames, models, catalog=None):
     add_frames(store, inventory, frames, random)
     add_alarms(store, inventory, [scene for scene in scenes if len(scene[1].named(HEAD))], random)
     add_releases(store, inventory, frames, models, random)
+    tally_labels(store)  # as the hub's upkeep would have
     return store
 
 

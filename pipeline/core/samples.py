@@ -44,7 +44,13 @@ class Sample:
     """The chance that the audit drew this frame. Scores weigh it by the inverse."""
     drill: bool = False
     """Staged or picked for its bare heads, so it says nothing about how often anything happens."""
+    model_labelled: bool = False
+    """A teacher drew its boxes, and no person checked them."""
     location: Location | None = None
+
+    def __post_init__(self) -> None:
+        if self.model_labelled and self.split != "train":
+            raise ValueError(f"Frame {self.frame} is model-labelled, so it cannot be in {self.split}.")
 
     def pixels(self) -> Pixels:
         """Decode the frame."""

@@ -39,7 +39,7 @@ class Assignment(NamedTuple):
 def assign(logits: Tensor, boxes: Tensor, anchors: Tensor, targets: Targets) -> Assignment:
     """Give each true box the nearby locations that already predict it best (task-aligned assignment)."""
     points, strides = anchors[:, :2], anchors[:, 2:]
-    counted = ~(_contains(targets.ignored, points)[..., None] & targets.ignored_classes[:, None]).any(0)
+    counted = counted_classes(targets, points)
     quality = torch.zeros_like(logits)
     if not len(targets.boxes):
         return Assignment(quality, torch.zeros_like(boxes), counted)
@@ -58,6 +58,11 @@ def assign(logits: Tensor, boxes: Tensor, anchors: Tensor, targets: Targets) -> 
     aim = fit / fit.amax(1, keepdim=True).clamp(min=1e-20) * (iou * chosen).amax(1, keepdim=True)
     quality.scatter_(1, targets.classes[owner][:, None], aim.amax(0)[:, None])
     return Assignment(quality, targets.boxes[owner], counted | (quality > 0))
+
+
+def counted_classes(targets: Targets, points: Tensor) -> Tensor:
+    """(A, classes) booleans: whether no ignored region excuses a class at a point."""
+    return ~(_contains(targets.ignored, points)[..., None] & targets.ignored_classes[:, None]).any(0)
 
 
 def _contains(boxes: Tensor, points: Tensor) -> Tensor:

@@ -1,40 +1,34 @@
 """timm's EfficientNet as a feature extractor."""
 
-import copy
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-import timm
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from pipeline.core.errors import UserError
 from pipeline.core.settings.training import ModelSettings
 from pipeline.models.depthwise import Depthwise
 from pipeline.models.layers import ACTIVATIONS
+from pipeline.models.staged import Staged, create_classifier
 
 
-class Backbone(nn.Module):
-    """Maps (B, 3, H, W) in 0-255 to features at strides 8, 16 and 32."""
+class Backbone(Staged):
+    """Gives features at strides 8, 16 and 32, and with four `levels` at stride 4 too."""
 
-    def __init__(self, settings: ModelSettings, pretrained: bool | Path, typical: Tensor | None = None) -> None:
-        super().__init__()
-        source = _create(settings, pretrained)
-        self.stem = nn.Sequential(source.conv_stem, source.bn1)
-        self.stages = source.blocks[: settings.stages]
+    def __init__(
+        self, settings: ModelSettings, pretrained: bool | Path, typical: Tensor | None = None, levels: int = 3
+    ) -> None:
+        # TensorFlow's padding costs a copy per layer and only shifts the grid, which the heads learn.
+        source = create_classifier(settings.backbone, pretrained, act_layer=_activation(settings), pad_type="")
+        stem, stages = nn.Sequential(source.conv_stem, source.bn1), source.blocks[: settings.stages]
+        super().__init__(stem, stages, source.pretrained_cfg["mean"], source.pretrained_cfg["std"])
         for block in self._blocks():
             block.conv_dw = Depthwise.like(block.conv_dw)
             if settings.wide_mbconv:
                 widen_block(block)
         self._widened = settings.wide_mbconv
-        self.taps = (2, 4, settings.stages - 1)
-        self.channels = [self.stages[tap][-1].conv_pwl.out_channels for tap in self.taps]
-        like = source.conv_stem.weight
-        self.mean = nn.Buffer(255 * like.new_tensor(source.pretrained_cfg["mean"]).view(3, 1, 1))
-        self.scale = nn.Buffer(1 / 255 / like.new_tensor(source.pretrained_cfg["std"]).view(3, 1, 1))
-        self._fixed: list[nn.Module] = []
-        """Quicker copies of the frozen parts. A plain list keeps them out of the weights."""
+        self.taps = (1, 2, 4, settings.stages - 1)[-levels:]
+        self.channels = [stages[tap][-1].conv_pwl.out_channels for tap in self.taps]
         if not settings.squeeze_excite:
             if typical is not None:
                 self.fold_gates(typical)
@@ -58,50 +52,11 @@ class Backbone(nn.Module):
             projection.weight *= gate.mean(0, keepdim=True)
 
     def freeze(self, stages: int, *, depthwise: bool = False) -> None:
-        """Fix the stem and the first `stages` stages, and with `depthwise` the depthwise kernels of the others.
-
-        Call it once the weights are loaded and on their device.
-        """
-        parts = [self.stem, *self.stages]
-        frozen = parts[: stages + 1] if stages else []
-        for part in parts:
-            part.requires_grad_(part not in frozen)
-        if depthwise and not self._widened:
-            for block in self._blocks():
-                block.conv_dw.requires_grad_(False)
-        self._fixed = [_fold_norms(part) for part in frozen]
-        self.train(self.training)
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        for part in [self.stem, *self.stages][: len(self._fixed)]:
-            part.eval()
-        return self
-
-    def forward(self, image: Tensor) -> list[Tensor]:
-        fixed = self._fixed if self.training else []
-        stem, *stages = [*fixed, *[self.stem, *self.stages][len(fixed) :]]
-        feature, tapped = stem((image - self.mean) * self.scale), []
-        for index, stage in enumerate(stages):
-            feature = stage(feature)
-            if index in self.taps:
-                tapped.append(feature)
-        return tapped
+        """Widened kernels are new, so they are never frozen by themselves."""
+        super().freeze(stages, depthwise=depthwise and not self._widened)
 
     def _blocks(self) -> list[Any]:
-        return [block for stage in self.stages for block in stage]
-
-
-def _fold_norms(part: nn.Module) -> nn.Module:
-    """A copy of a frozen part with each batch norm folded into the convolution before it."""
-    folded = copy.deepcopy(part).eval()
-    for name, module in list(folded.named_modules()):
-        if isinstance(module, nn.Conv2d):
-            convolution_name, convolution = name, module
-        elif isinstance(module, nn.BatchNorm2d):
-            folded.set_submodule(convolution_name, fuse_conv_bn_eval(convolution, module))
-            folded.set_submodule(name, module.get_submodule("act"))  # timm's norms carry their activation
-    return folded.requires_grad_(False)
+        return [block for stage in self.stages for block in stage.children()]
 
 
 def widen_block(block: Any) -> None:
@@ -123,19 +78,6 @@ def _identity(channels: int, stride: int = 1, dilation: int = 1) -> nn.Conv2d:
     return convolution
 
 
-def _create(settings: ModelSettings, pretrained: bool | Path) -> Any:
-    name = settings.backbone
-    if "efficientnet_b" not in name or not timm.is_model(name):
-        raise UserError(f"model.backbone: {name!r} is none of timm's EfficientNet B0-B7.")
-    try:
-        return timm.create_model(
-            name,
-            pretrained=bool(pretrained),
-            pretrained_cfg_overlay={"file": str(pretrained)} if isinstance(pretrained, Path) else None,
-            act_layer=ACTIVATIONS[settings.activation],
-            pad_type="",  # TensorFlow's padding costs a copy per layer and only shifts the grid, which the heads learn
-        )
-    except Exception as error:  # the hub's client raises errors of many families
-        cause = str(error).partition("\n")[0]
-        fix = "Without a network, point train.backbone_weights at a copy of its model.safetensors."
-        raise UserError(f"Cannot load ImageNet weights for {name}: {cause} {fix}") from None
+def _activation(settings: ModelSettings) -> Any:
+    """ImageNet's weights were trained with Swish. Only Mish is near enough to take its place."""
+    return ACTIVATIONS["mish" if settings.activation == "mish" else "swish"]

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torchvision.ops import generalized_box_iou_loss
 
 from pipeline.core.settings.training import Ghm, TrainSettings
 from pipeline.models.assignment import Targets, assign
+from pipeline.models.box_losses import misfit
 from pipeline.models.detector import Predictions
 
 
@@ -46,8 +46,18 @@ def focal_loss(logits: Tensor, targets: Tensor) -> Tensor:
     return (terms * (logits.sigmoid() - targets).square()).sum() / targets.sum().clamp(min=1)
 
 
+def weighted_misfit(settings: TrainSettings, boxes: Tensor, truth: Tensor, anchors: Tensor, weights: Tensor) -> Tensor:
+    """The box loss of a batch: the mean over the (B, A) locations by their `weights`, times `box_weight`."""
+    positive = weights > 0
+    truth = truth[positive]
+    terms = misfit(settings.box_loss, boxes[positive], truth, anchors[positive.nonzero()[:, 1], 2:3])
+    if settings.favour_small:
+        terms = terms * (2 - (truth[:, 2:] - truth[:, :2]).prod(1) / settings.crop**2)
+    return settings.box_weight * ((terms * weights[positive]).sum() / weights.sum().clamp(min=1))
+
+
 class DetectionLoss(nn.Module):
-    """GHM-C or focal loss on the classes and GIoU on the boxes, in float32."""
+    """GHM-C or focal loss on the classes and the chosen loss on the boxes, in float32."""
 
     def __init__(self, settings: TrainSettings) -> None:
         super().__init__()
@@ -59,9 +69,6 @@ class DetectionLoss(nn.Module):
         logits, boxes, anchors = predictions
         assigned = [assign(logits[index], boxes[index], anchors, truth) for index, truth in enumerate(targets)]
         quality, true_boxes, counted = (torch.stack(column) for column in zip(*assigned, strict=True))
-        weights = quality.sum(-1)
-        positive = weights > 0
-        misfit = generalized_box_iou_loss(boxes[positive], true_boxes[positive])
-        box_loss = (misfit * weights[positive]).sum() / weights.sum().clamp(min=1)
+        box_loss = weighted_misfit(self.settings, boxes, true_boxes, anchors, quality.sum(-1))
         class_loss = self.class_loss(logits[counted], quality[counted])
-        return self.settings.class_weight * class_loss, self.settings.box_weight * box_loss
+        return self.settings.class_weight * class_loss, box_loss

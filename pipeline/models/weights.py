@@ -1,5 +1,6 @@
 """Training weights as safetensors, which hold no pickle, and warm starts from them."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -10,9 +11,10 @@ from pipeline.core.errors import UserError
 from pipeline.core.files import write_atomically
 from pipeline.core.settings.base import Settings
 from pipeline.core.settings.training import ModelSettings
-from pipeline.models.detector import EfficientDet
+from pipeline.models.networks import Network, build_network
 
-CLASS_ROWS = ("class_head.output.weight", "class_head.output.bias")
+CLASS_ROWS = re.compile(r"class_head\.(output|\d)\.(weight|bias)")
+"""Tensors that hold the same number of rows for each class."""
 
 
 class About(Settings):
@@ -23,7 +25,7 @@ class About(Settings):
     model: ModelSettings
 
 
-def save_weights(model: EfficientDet, path: Path) -> None:
+def save_weights(model: Network, path: Path) -> None:
     """Kernels are stored in half precision, which halves the file; batch-norm statistics would not survive that."""
     tensors = {
         name: (tensor.half() if tensor.ndim == 4 else tensor).cpu().contiguous()
@@ -45,27 +47,34 @@ def read_about(path: Path) -> About:
 
 def shares_backbone(path: Path, settings: ModelSettings) -> bool:
     """Whether a weights file can start off a network with these settings."""
-    body = {"backbone", "stages", "wide_mbconv", "squeeze_excite"}
-    return read_about(path).model.model_dump(include=body) == settings.model_dump(include=body)
+    return _body(read_about(path).model) == _body(settings)
 
 
-def open_model(path: Path) -> EfficientDet:
+def _body(settings: ModelSettings) -> list[object]:
+    if settings.has_imagenet_weights:
+        return [settings.backbone, settings.stages, settings.blocks, settings.wide_mbconv, settings.squeeze_excite]
+    blocks = settings.yolo.model_dump(include={"stem", "separable", "shuffle_ghost"})
+    return [settings.backbone, settings.width, settings.depth, blocks]
+
+
+def open_model(path: Path) -> Network:
     """The network that a weights file holds."""
     about = read_about(path)
-    model = EfficientDet(about.model, about.classes)
+    model = build_network(about.model, about.classes)
     model.load_state_dict(safetensors.torch.load_file(path))
     return model
 
 
-def load_weights(model: EfficientDet, path: Path) -> None:
+def load_weights(model: Network, path: Path) -> None:
     """Copy every tensor that fits. Classes go by name, so a new class gets a fresh row and the rest keep theirs."""
     classes, stored = read_about(path).classes, safetensors.torch.load_file(path)
     for name, tensor in model.state_dict().items():
         if name not in stored:
             continue
-        if name in CLASS_ROWS and stored[name].shape[1:] == tensor.shape[1:]:
-            for row, label in enumerate(model.classes):
-                if label in classes:
-                    tensor[row] = stored[name][classes.index(label)]
+        if CLASS_ROWS.fullmatch(name) and stored[name].shape[1:] == tensor.shape[1:]:
+            known = dict(zip(classes, stored[name].chunk(len(classes)), strict=True))
+            for label, rows in zip(model.classes, tensor.chunk(len(model.classes)), strict=True):
+                if label in known and known[label].shape == rows.shape:
+                    rows.copy_(known[label])
         elif stored[name].shape == tensor.shape:
             tensor.copy_(stored[name])

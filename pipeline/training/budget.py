@@ -39,6 +39,11 @@ class Budget:
         return 1.0 if self.step == self.horizon else min(1.0, self.seconds / (60 * self.settings.minutes))
 
     @property
+    def in_first_half(self) -> bool:
+        """It depends on the steps alone, so that a timed run can be repeated."""
+        return self.horizon is None or 2 * self.step < self.horizon
+
+    @property
     def rate(self) -> float:
         """The next step's learning rate."""
         settings, plateau = self.settings, self.settings.plateau

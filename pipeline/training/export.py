@@ -14,7 +14,7 @@ from pipeline.inference.bundle import Bundle, Lineage, Manifest, Thresholds
 from pipeline.inference.detector import Detector
 from pipeline.inference.frames import Outputs
 from pipeline.inference.selftest import run_self_test
-from pipeline.models.detector import EfficientDet
+from pipeline.models.networks import Network
 from pipeline.models.weights import open_model
 
 OPSET = 17
@@ -23,14 +23,14 @@ OPSET = 17
 class Deployed(nn.Module):
     """The network as it ships. Boxes and scores stay apart: quantised together, the scores would collapse to 0."""
 
-    def __init__(self, model: EfficientDet) -> None:
+    def __init__(self, model: Network) -> None:
         super().__init__()
         self.model = model
         self.eval()
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        logits, boxes, _ = self.model(images)
-        return boxes, logits.sigmoid()
+        predictions = self.model(images)
+        return predictions.boxes, predictions.scores
 
     @torch.no_grad()
     def run(self, image: Pixels) -> Outputs:

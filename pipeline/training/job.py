@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 
-from pipeline.core.detections import Detections
+from pipeline.core.detections import Detections, Floats
 from pipeline.core.drawing import draw_detections, side_by_side
 from pipeline.core.errors import UserError
 from pipeline.core.files import canonical_json, hash_bytes, hash_file
@@ -23,11 +24,15 @@ from pipeline.evaluation.metrics import average_precision
 from pipeline.inference.bundle import Lineage
 from pipeline.inference.frames import find_candidates
 from pipeline.inference.nms import suppress
-from pipeline.models.detector import EfficientDet
+from pipeline.inference.starter import STARTER_WEIGHTS
+from pipeline.models.anchors import choose_anchors
+from pipeline.models.networks import Network, build_network
 from pipeline.models.weights import load_weights, read_about, save_weights, shares_backbone
+from pipeline.models.yolo import Yolo
+from pipeline.training.distillation import Teacher
 from pipeline.training.export import Deployed
 from pipeline.training.hardware import join_team
-from pipeline.training.loop import History, fit
+from pipeline.training.loop import History, Start, fit
 from pipeline.training.mosaic import Mosaics
 
 log = logging.getLogger(__name__)
@@ -55,30 +60,40 @@ def train_weights(
     reports: Path,
     checkpoints: Path,
     warm_start: Path | None = None,
+    teacher: Path = STARTER_WEIGHTS,
+    unlabelled: Sequence[Sample] = (),
     dataset: str | None = None,
+    until: float = 1.0,
     progress: Progress = lambda done, total: None,
 ) -> Trained | None:
     """Fit on the train frames, pick the checkpoint on val, and write `weights` and `reports`.
 
-    A killed run resumes if its frames, settings and warm start are the same. Under `torchrun`, every process but
-    the first returns None.
+    `teacher` and the `unlabelled` frames count only where the settings distil. A run that was killed, or paused at the
+    share `until` of its budget, resumes if its frames, settings and starting weights are the same. Under `torchrun`,
+    every process but the first returns None.
     """
     train = [sample for sample in samples if sample.split == "train"]
     if not any(label in params.classes for sample in train for label in sample.truth.labels):
         raise UserError(f"No train frame has a box of {' or '.join(params.classes)}. Label or import more frames.")
     val = sorted((s for s in samples if s.split == "val"), key=lambda s: unit_hash(s.frame))[:VALIDATION_FRAMES]
     if warm_start and not shares_backbone(warm_start, params.model):
-        log.warning("The champion has another backbone than these settings, so training starts from ImageNet.")
+        log.warning("The champion has another backbone than these settings, so training starts afresh.")
         warm_start = None
     start = hash_file(warm_start) if warm_start else None
-    checkpoint = checkpoints / f"{_run_key([*train, *val], params, start)}.pt"
+    distil, known = params.train.distil, {sample.frame for sample in samples}
+    taught_by = hash_file(teacher) if distil.enabled else None
+    spare = [frame for frame in unlabelled if distil.enabled and frame.split == "train" and frame.frame not in known]
+    spare = sorted(spare, key=lambda frame: unit_hash(frame.frame))[: distil.frames]
+    checkpoint = checkpoints / f"{_run_key([*train, *val, *spare], params, [start, taught_by])}.pt"
 
     with join_team() as team:
+        tutor = Teacher(teacher, params, team) if distil.enabled else None
+        lessons = [*train, *map(tutor.label, spare)] if tutor else train
         torch.manual_seed(params.train.seed)
-        model, warm = _initial_model(train, params, warm_start)
+        model, trained = _initial_model(train, params, warm_start)
         validate = partial(_validate, val, params) if any(len(sample.truth) for sample in val) else None
         history = fit(
-            model, train, params, team, warm=warm, validate=validate, checkpoint=checkpoint, progress=progress
+            model, lessons, params, team, start=trained, validate=validate, checkpoint=checkpoint, progress=progress, teacher=tutor, until=until
         )
     if not team.leads:
         return None
@@ -86,6 +101,8 @@ def train_weights(
     budget = history.budget
     rate = budget.step * params.train.batch * team.size / budget.seconds
     metrics = {"frames": len(train), "steps": budget.step, "seconds": budget.seconds, "images_per_second": rate}
+    if tutor:
+        metrics["model_labelled_frames"] = len(spare)
     save_weights(model, weights)
     _write_reports(reports, metrics, history, model, (val or train)[:PICTURED_FRAMES], params)
     lineage = Lineage(
@@ -95,31 +112,47 @@ def train_weights(
         horizon=budget.horizon or 2 * budget.step,
         dataset=dataset,
         warm_start=start,
+        teacher=taught_by,
     )
     return Trained(lineage, metrics, checkpoint)
 
 
-def _initial_model(train: Sequence[Sample], params: Params, warm_start: Path | None) -> tuple[EfficientDet, bool]:
-    """The model, and whether all of it is trained already."""
-    if warm_start is None:
+def _initial_model(train: Sequence[Sample], params: Params, warm_start: Path | None) -> tuple[Network, Start]:
+    if warm_start:
+        model = build_network(params.model, params.classes)
+        load_weights(model, warm_start)
+        if read_about(warm_start).model == params.model:
+            return model, "warm"  # it keeps its anchors, since its boxes are relative to them
+    else:
         typical, _ = Mosaics(train, params)[0]
-        return EfficientDet(params.model, params.classes, params.train.backbone_weights or True, typical), False
-    model = EfficientDet(params.model, params.classes)
-    load_weights(model, warm_start)
-    return model, read_about(warm_start).model == params.model
+        model = build_network(params.model, params.classes, params.train.backbone_weights or True, typical)
+    if isinstance(model, Yolo):
+        anchors = choose_anchors(_box_sizes(train, params), len(model.sizes), params.train.anchors)
+        model.sizes.copy_(torch.from_numpy(anchors))
+    return model, "backbone" if warm_start or params.model.has_imagenet_weights else "random"
 
 
-def _run_key(samples: Sequence[Sample], params: Params, start: str | None) -> str:
+def _box_sizes(train: Sequence[Sample], params: Params) -> Floats:
+    """(N, 2), as the network sees them."""
+    sizes = []
+    for sample in train:
+        boxes = sample.truth.boxes[np.isin(sample.truth.labels, params.classes)]
+        shrink = min(1.0, params.preprocessing.size / max(sample.width, sample.height))
+        sizes.append((boxes[:, 2:] - boxes[:, :2]) * shrink)
+    return np.concatenate(sizes)
+
+
+def _run_key(samples: Sequence[Sample], params: Params, weights: list[str | None]) -> str:
     labels = [hash_bytes(canonical_json([s.frame, s.split, s.covers, s.truth.to_rows()])) for s in samples]
     recipe = params.model_dump(mode="json", include={"classes", "model", "train", "preprocessing"})
-    return hash_bytes(canonical_json([labels, recipe, start]))
+    return hash_bytes(canonical_json([labels, recipe, weights]))
 
 
-def _predict(model: EfficientDet, sample: Sample, params: Params) -> Detections:
+def _predict(model: Network, sample: Sample, params: Params) -> Detections:
     return suppress(find_candidates(Deployed(model).run, sample.pixels(), params.classes, params.preprocessing), 0.5)
 
 
-def _validate(val: Sequence[Sample], params: Params, model: EfficientDet) -> float:
+def _validate(val: Sequence[Sample], params: Params, model: Network) -> float:
     return average_precision(val, [_predict(model, sample, params) for sample in val], params.classes).ap
 
 
@@ -127,7 +160,7 @@ def _write_reports(
     folder: Path,
     metrics: dict[str, float],
     history: History,
-    model: EfficientDet,
+    model: Network,
     shown: Sequence[Sample],
     params: Params,
 ) -> None:

@@ -9,7 +9,7 @@ from pipeline.core.errors import UserError
 from pipeline.core.settings.params import Params
 from pipeline.core.settings.training import ModelSettings
 from pipeline.models.backbone import Backbone, widen_block
-from pipeline.models.detector import EfficientDet
+from pipeline.models.networks import build_network
 from pipeline.models.pyramid import Fusion, plan_nodes
 from pipeline.models.weights import load_weights, save_weights
 
@@ -71,15 +71,15 @@ def test_folded_gates_compute_the_same_on_the_picture_that_they_were_fixed_on():
 
 
 def test_the_paper_s_preset_has_five_levels_and_mish_throughout():
-    model = EfficientDet(Params(preset="cross-d1-paper").model, ("helmet", "head")).eval()
+    model = build_network(Params(preset="cross-d1-paper").model, ("helmet", "head")).eval()
     assert model(torch.zeros(1, 96, 160, 3, dtype=torch.uint8)).anchors[:, 2].unique().tolist() == [8, 16, 32, 64, 128]
     assert {type(module) for module in model.modules()} & {torch.nn.Mish, torch.nn.SiLU} == {torch.nn.Mish}
 
 
 def test_a_new_class_extends_the_head_and_the_others_go_by_name(tmp_path):
     old, new = (
-        EfficientDet(ModelSettings(), ("helmet", "head")),
-        EfficientDet(ModelSettings(), ("head", "cap", "helmet")),
+        build_network(ModelSettings(), ("helmet", "head")),
+        build_network(ModelSettings(), ("head", "cap", "helmet")),
     )
     old.class_head.output.bias.data = torch.tensor([1.0, 2.0])
     fresh = new.class_head.output.bias[1].item()

@@ -10,7 +10,7 @@ from pipeline.core.settings.presets import overlay
 from pipeline.inference.detector import Detector
 from pipeline.inference.frames import find_candidates
 from pipeline.inference.starter import STARTER_WEIGHTS
-from pipeline.models.detector import EfficientDet
+from pipeline.models.networks import build_network
 from pipeline.models.weights import open_model, save_weights
 from pipeline.training import job, loop
 from pipeline.training.export import Deployed, export_bundle
@@ -98,7 +98,7 @@ def test_no_train_boxes_is_a_clear_error(samples, tmp_path):
 
 def test_the_paper_s_preset_trains_and_matches_its_export(samples, tmp_path):
     params = Params(preset="cross-d1-paper")
-    save_weights(EfficientDet(params.model, params.classes), tmp_path / "start")
+    save_weights(build_network(params.model, params.classes), tmp_path / "start")
     recipe = {"crop": 128, "plateau": {"first_epochs": 0}, "cross_iteration": {"burn_in": 1}}
     trained = train(samples, tmp_path, {"preset": params.preset, "train": recipe}, tmp_path / "start")
     bundle = export_bundle(tmp_path / "weights", params.preprocessing, trained.lineage, tmp_path / "bundle")

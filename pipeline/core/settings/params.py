@@ -7,7 +7,8 @@ from pydantic import Field, model_validator
 from pipeline.core.detections import HEAD, HELMET, UNSURE
 from pipeline.core.settings.base import Settings, Slug
 from pipeline.core.settings.evaluation import Budgets, GateSettings, SweepSettings
-from pipeline.core.settings.presets import PRESETS, overlay, scaled
+from pipeline.core.settings.presets import PRESETS, overlay, preset_settings
+from pipeline.core.settings.tournament import Tournament
 from pipeline.core.settings.training import ModelSettings, Preprocessing, TrainSettings
 
 
@@ -17,13 +18,14 @@ class Params(Settings):
     classes: tuple[Slug, ...] = (HELMET, HEAD)
     aliases: dict[str, str] = Field(default_factory=dict, description="More names for a class, for `data import`.")
     preset: str = "cross-d1"
-    phi: int = Field(1, ge=0, le=7, description="The size, from D0 to D7.")
+    phi: int = Field(1, ge=0, le=7, description="The size: D0 to D7, or a YOLO's width and depth.")
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
     preprocessing: Preprocessing = Preprocessing()
     budgets: Budgets = Budgets()
     sweep: SweepSettings = SweepSettings()
     gate: GateSettings = GateSettings()
+    tournament: Tournament = Tournament()
 
     @model_validator(mode="before")
     @classmethod
@@ -35,7 +37,7 @@ class Params(Settings):
             raise ValueError(f"no preset is named {preset!r}; choose from {', '.join(PRESETS)}")
         if phi not in range(8):
             raise ValueError("phi is a whole number from 0 to 7")
-        return overlay(overlay(scaled(int(phi)), PRESETS[preset]), given)
+        return overlay(preset_settings(preset, int(phi)), given)
 
     @model_validator(mode="after")
     def _classes_are_usable(self) -> Self:
@@ -44,4 +46,10 @@ class Params(Settings):
         for alias, name in self.aliases.items():
             if name not in (*self.classes, UNSURE):
                 raise ValueError(f"alias {alias!r} points at {name!r}; add that under `classes`")
+        return self
+
+    @model_validator(mode="after")
+    def _student_shares_the_teacher_s_grid(self) -> Self:
+        if self.model.has_anchors and self.train.distil.enabled and self.train.distil.pictures:
+            raise ValueError("a YOLO can learn only the teacher's labels; set train.distil.pictures to 0")
         return self

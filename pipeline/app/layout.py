@@ -8,6 +8,9 @@ WEIGHTS_FILE = "weights.safetensors"
 
 DATA = Path(DATA_FOLDER)
 WARM_START = Path("warm-start")
+TEACHER = WARM_START / "teacher.safetensors"
+UNLABELLED = WARM_START / "unlabelled.json"
+"""Like `TEACHER`, it is there only where the settings distil."""
 INCUMBENTS = Path("incumbents")
 """A folder per fleet, with the bundles `champion` and perhaps `earlier`, and `plants.json`."""
 

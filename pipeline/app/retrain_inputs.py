@@ -7,7 +7,8 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from pipeline.app.layout import INCUMBENTS, MATCHER, RUNTIMES, WARM_START, WEIGHTS_FILE
+from pipeline.app.layout import INCUMBENTS, MATCHER, RUNTIMES, WARM_START
+from pipeline.app.starts import write_starts
 from pipeline.core.errors import UserError
 from pipeline.core.files import canonical_json, write_atomically
 from pipeline.core.settings.base import read_yaml
@@ -20,7 +21,7 @@ from pipeline.inference.detector import Detector
 from pipeline.release.audit import barred_models, best_earlier_champion
 from pipeline.store.store import Store
 from pipeline.store.tables.frames import Annotation
-from pipeline.store.tables.models import Fleet, Model
+from pipeline.store.tables.models import Model
 from pipeline.store.tables.release import Judgement
 
 
@@ -47,33 +48,12 @@ def record_inputs(store: Store) -> Inputs:
         Detector(store.bundle(store.champion(fleet)), runtime=devices.runtime)
     with repository_lock(workspace):
         version = create_version(store)
-        weights = store.artifacts.get(choose_warm_start(store, version.id))
-        write_atomically(workspace.root / WARM_START / WEIGHTS_FILE, weights)
+        write_starts(store, version.id, workspace.params, workspace.root)
         _write_incumbents(store, workspace.root / INCUMBENTS)
         write_atomically(workspace.root / RUNTIMES, canonical_json(workspace.site.model_dump()["runtimes"]))
         write_atomically(workspace.root / MATCHER / "README", b"`helmetloop matcher train` writes its model here.\n")
         commit = track_and_commit(workspace, [WARM_START, INCUMBENTS, RUNTIMES, MATCHER], "Record a retrain's inputs")
     return Inputs(version.id, commit, version.frames)
-
-
-def choose_warm_start(store: Store, dataset: str) -> str:
-    """The hash of the weights to start from: the newest champion's, and never a barred model's.
-
-    Labels that were trained on before get the start they had then. So a new fleet or new gate settings have the same
-    model judged again, out of DVC's run cache, and a champion is never trained twice over on the same labels.
-    """
-    newest = select(Model).order_by(Model.dataset.is_(None), Model.created_at.desc())
-    with store.read() as session:
-        barred = barred_models(session)
-        choices: list[Model] = []
-        if earlier := session.scalars(newest.where(Model.dataset == dataset)).first():
-            start = store.bundle(earlier.id).manifest.lineage.warm_start
-            alike = session.scalars(newest.where(Model.weights == start)).all()  # such as a model and its INT8 copy
-            if barred.isdisjoint(model.id for model in alike):
-                choices += alike
-        champions = newest.join(Fleet, Fleet.champion == Model.id).where(Fleet.name.in_(store.workspace.site.fleets))
-        choices += [*session.scalars(champions), *session.scalars(newest.where(Model.dataset.is_(None)))]
-        return next(model.weights for model in choices if model.id not in barred)
 
 
 def nothing_new(store: Store, inputs: Inputs) -> dict[str, str] | None:

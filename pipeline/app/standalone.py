@@ -15,6 +15,7 @@ from pipeline.evaluation.metrics import average_precision
 from pipeline.evaluation.stages import choose_thresholds, collect_candidates
 from pipeline.inference.bundle import MANIFEST_FILE
 from pipeline.inference.nms import suppress
+from pipeline.inference.starter import STARTER_WEIGHTS
 from pipeline.models.weights import shares_backbone
 from pipeline.training.export import export_bundle
 from pipeline.training.job import train_weights
@@ -24,7 +25,13 @@ WORK_FOLDER = ".training"
 
 
 def train_bundle(
-    samples: Sequence[Sample], params: Params, out: Path, warm_start: Path | None, meter: Meter
+    samples: Sequence[Sample],
+    params: Params,
+    out: Path,
+    warm_start: Path | None,
+    meter: Meter,
+    teacher: Path = STARTER_WEIGHTS,
+    unlabelled: Sequence[Sample] = (),
 ) -> dict[str, Any] | None:
     """Write a bundle into `out`, with its weights and reports beside it, and return its scores on val.
 
@@ -44,6 +51,8 @@ def train_bundle(
             reports=reports / "train",
             checkpoints=work,
             warm_start=warm_start,
+            teacher=teacher,
+            unlabelled=unlabelled,
             progress=progress,
         )
     if trained is None:

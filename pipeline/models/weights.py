@@ -6,11 +6,14 @@ from typing import Literal
 
 import safetensors.torch
 from safetensors import SafetensorError, safe_open
+from torch import Tensor
 
 from pipeline.core.errors import UserError
 from pipeline.core.files import write_atomically
 from pipeline.core.settings.base import Settings
 from pipeline.core.settings.training import ModelSettings
+from pipeline.models.backbone import Backbone
+from pipeline.models.layers import channels_first
 from pipeline.models.networks import Network, build_network
 
 CLASS_ROWS = re.compile(r"class_head\.(output|\d)\.(weight|bias)")
@@ -47,7 +50,17 @@ def read_about(path: Path) -> About:
 
 def shares_backbone(path: Path, settings: ModelSettings) -> bool:
     """Whether a weights file can start off a network with these settings."""
-    return _body(read_about(path).model) == _body(settings)
+    return _body(_as_loaded(path, settings)) == _body(settings)
+
+
+def shares_network(path: Path, settings: ModelSettings) -> bool:
+    """Whether it leaves no part of that network untrained, but for a new class."""
+    return _as_loaded(path, settings) == settings
+
+
+def _as_loaded(path: Path, settings: ModelSettings) -> ModelSettings:
+    stored = read_about(path).model
+    return stored.model_copy(update={"squeeze_excite": stored.squeeze_excite and settings.squeeze_excite})
 
 
 def _body(settings: ModelSettings) -> list[object]:
@@ -65,9 +78,16 @@ def open_model(path: Path) -> Network:
     return model
 
 
-def load_weights(model: Network, path: Path) -> None:
-    """Copy every tensor that fits. Classes go by name, so a new class gets a fresh row and the rest keep theirs."""
-    classes, stored = read_about(path).classes, safetensors.torch.load_file(path)
+def load_weights(model: Network, path: Path, typical: Tensor | None = None) -> None:
+    """Copy every tensor that fits. Classes go by name, so a new class gets a fresh row and the rest keep theirs.
+
+    Squeeze-excite gates that `model` lacks are fixed at their mean on the `typical` pictures.
+    """
+    source = open_model(path)
+    if source.settings.squeeze_excite and not model.settings.squeeze_excite and isinstance(source.backbone, Backbone):
+        assert typical is not None
+        source.backbone.fold_gates(channels_first(typical))
+    classes, stored = source.classes, source.state_dict()
     for name, tensor in model.state_dict().items():
         if name not in stored:
             continue

@@ -82,4 +82,6 @@ class YoloLoss(nn.Module):
         named = functional.one_hot(classes[positive], logits.shape[-1]).float()
         naming = functional.binary_cross_entropy_with_logits(logits[positive], named, reduction="sum")
         class_loss = (terms.sum() + naming) / positive.sum().clamp(min=1)
-        return settings.class_weight * class_loss, weighted_misfit(settings, boxes, true_boxes, anchors, positive.float())
+        return settings.class_weight * class_loss, weighted_misfit(
+            settings, boxes, true_boxes, anchors, positive.float()
+        )

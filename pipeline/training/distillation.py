@@ -12,18 +12,27 @@ from torchvision.ops import box_iou, generalized_box_iou_loss
 
 from pipeline.core.detections import UNSURE
 from pipeline.core.errors import UserError
+from pipeline.core.files import hash_file
 from pipeline.core.samples import Sample
 from pipeline.core.settings.params import Params
 from pipeline.inference.frames import find_candidates
 from pipeline.inference.nms import suppress
 from pipeline.models.assignment import Targets
 from pipeline.models.detector import Predictions
-from pipeline.models.weights import open_model
+from pipeline.models.weights import open_model, read_about
 from pipeline.training.export import Deployed
 from pipeline.training.hardware import Team
 
 AGREEMENT = 0.5
 """The teacher is followed only where its box has this IoU with a true one of the class that it names."""
+
+
+def hash_teacher(weights: Path, params: Params) -> str:
+    """The hash of a weights file, if it can teach a network with these settings."""
+    about = read_about(weights)
+    if about.model.has_anchors or set(about.classes).isdisjoint(params.classes):
+        raise UserError(f"{weights} cannot teach. Give the weights of a cross-d1 model with some of these classes.")
+    return hash_file(weights)
 
 
 class Teacher:
@@ -32,8 +41,6 @@ class Teacher:
     def __init__(self, weights: Path, params: Params, team: Team) -> None:
         self._model, self._params, self._team = open_model(weights), params, team
         self._classes = tuple(name for name in params.classes if name in self._model.classes)
-        if self._model.settings.has_anchors or not self._classes:
-            raise UserError(f"{weights} cannot teach: it must be a cross-d1 model with some of these classes.")
         self._model.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._model.backbone.freeze(len(self._model.backbone.stages))
         self._run = Deployed(self._model).run

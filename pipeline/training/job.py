@@ -27,9 +27,9 @@ from pipeline.inference.nms import suppress
 from pipeline.inference.starter import STARTER_WEIGHTS
 from pipeline.models.anchors import choose_anchors
 from pipeline.models.networks import Network, build_network
-from pipeline.models.weights import load_weights, read_about, save_weights, shares_backbone
+from pipeline.models.weights import load_weights, save_weights, shares_backbone, shares_network
 from pipeline.models.yolo import Yolo
-from pipeline.training.distillation import Teacher
+from pipeline.training.distillation import Teacher, hash_teacher
 from pipeline.training.export import Deployed
 from pipeline.training.hardware import join_team
 from pipeline.training.loop import History, Start, fit
@@ -81,7 +81,7 @@ def train_weights(
         warm_start = None
     start = hash_file(warm_start) if warm_start else None
     distil, known = params.train.distil, {sample.frame for sample in samples}
-    taught_by = hash_file(teacher) if distil.enabled else None
+    taught_by = hash_teacher(teacher, params) if distil.enabled else None
     spare = [frame for frame in unlabelled if distil.enabled and frame.split == "train" and frame.frame not in known]
     spare = sorted(spare, key=lambda frame: unit_hash(frame.frame))[: distil.frames]
     checkpoint = checkpoints / f"{_run_key([*train, *val, *spare], params, [start, taught_by])}.pt"
@@ -93,7 +93,16 @@ def train_weights(
         model, trained = _initial_model(train, params, warm_start)
         validate = partial(_validate, val, params) if any(len(sample.truth) for sample in val) else None
         history = fit(
-            model, lessons, params, team, start=trained, validate=validate, checkpoint=checkpoint, progress=progress, teacher=tutor, until=until
+            model,
+            lessons,
+            params,
+            team,
+            start=trained,
+            validate=validate,
+            checkpoint=checkpoint,
+            progress=progress,
+            teacher=tutor,
+            until=until,
         )
     if not team.leads:
         return None
@@ -118,13 +127,13 @@ def train_weights(
 
 
 def _initial_model(train: Sequence[Sample], params: Params, warm_start: Path | None) -> tuple[Network, Start]:
+    typical, _ = Mosaics(train, params)[0]
     if warm_start:
         model = build_network(params.model, params.classes)
-        load_weights(model, warm_start)
-        if read_about(warm_start).model == params.model:
+        load_weights(model, warm_start, typical)
+        if shares_network(warm_start, params.model):
             return model, "warm"  # it keeps its anchors, since its boxes are relative to them
     else:
-        typical, _ = Mosaics(train, params)[0]
         model = build_network(params.model, params.classes, params.train.backbone_weights or True, typical)
     if isinstance(model, Yolo):
         anchors = choose_anchors(_box_sizes(train, params), len(model.sizes), params.train.anchors)

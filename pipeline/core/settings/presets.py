@@ -13,6 +13,8 @@ def overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
+FLAGSHIP = "cross-d1"
+
 _ALL_TRAINS = {"frozen_stages": 0, "frozen_depthwise": False}
 _YOLOV3 = {
     "model": {"backbone": "darknet", "neck": "yolov3", "activation": "leaky"},

@@ -13,6 +13,7 @@ from flows.label import label
 from flows.retention import retention
 from flows.retrain import retrain
 from flows.rollout import rollout
+from flows.tournament import tournament
 from pipeline.core.workspace import Workspace
 
 
@@ -28,7 +29,7 @@ def deployments(workspace: Workspace) -> list[RunnerDeployment]:
             concurrency_limit=one_at_a_time,
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
-        for flow in (harvest, label, retrain, rollout, retention)
+        for flow in (harvest, label, retrain, tournament, rollout, retention)
     ]
 
 

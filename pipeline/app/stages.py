@@ -16,7 +16,9 @@ from pipeline.app.layout import (
     MATCHER,
     REPORTS,
     RUNTIMES,
+    TEACHER,
     TRAINED,
+    UNLABELLED,
     WARM_START,
     WEIGHTS_FILE,
 )
@@ -33,6 +35,7 @@ LINEAGE = TRAINED / "lineage.json"
 
 def train(workspace: Workspace, progress: Progress) -> None:
     """Fit weights to the train split."""
+    from pipeline.app.unlabelled import load_unlabelled
     from pipeline.training.job import train_weights
 
     dataset, samples = load_samples(DATA)
@@ -43,6 +46,8 @@ def train(workspace: Workspace, progress: Progress) -> None:
         reports=REPORTS / "train",
         checkpoints=Path(os.environ.get(CHECKPOINTS_VARIABLE) or workspace.state / "checkpoints"),
         warm_start=WARM_START / WEIGHTS_FILE if workspace.params.train.warm_start else None,
+        teacher=TEACHER,
+        unlabelled=load_unlabelled(UNLABELLED),
         dataset=dataset,
         progress=progress,
     )

@@ -74,7 +74,5 @@ def load_unlabelled(listing: Path) -> list[Sample]:
     records = json.loads(listing.read_bytes()) if listing.exists() else []
     frames = [to_sample(record, Location(file)) for record in records if (file := Path(record["file"])).exists()]
     if len(frames) < len(records):
-        log.warning(
-            "%d of %d unlabelled frames have expired or are elsewhere", len(records) - len(frames), len(records)
-        )
+        log.warning("%d of %d unlabelled frames are no longer here", len(records) - len(frames), len(records))
     return frames

@@ -10,7 +10,7 @@ from pipeline.cli.output import JsonFlag, print_json, print_table, progress
 
 app = typer.Typer()
 
-Flow = StrEnum("Flow", "harvest label retrain drift rollout retention")
+Flow = StrEnum("Flow", "harvest label retrain tournament rollout retention")
 Stage = StrEnum("Stage", "train export sweep quantise gate")
 
 

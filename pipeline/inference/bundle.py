@@ -47,6 +47,7 @@ class Lineage(Settings):
     horizon: int | None = None
     dataset: str | None = Field(None, description="The dataset version; none when trained outside a workspace.")
     warm_start: str | None = Field(None, description="The hash of the weights it started from.")
+    teacher: str | None = Field(None, description="The hash of the weights that it was distilled from.")
     int8_of: str | None = Field(None, description="The id of the bundle that this one was quantised from.")
 
 

@@ -1,4 +1,4 @@
-"""timm's MobileNetV4, ResNet and Darknet as feature extractors. They keep the activations that they were trained with."""
+"""timm's MobileNetV4, ResNet and Darknet as feature extractors. They keep their own activations."""
 
 from pathlib import Path
 

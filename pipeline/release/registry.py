@@ -39,7 +39,7 @@ def register_candidate(
     if any(verdict.candidate != bundle.id for verdict in verdicts):
         raise UserError(f"A verdict is about another bundle than {bundle.id[:12]}. Run the gate again.")
     store.add_model(bundle, weights, commit)
-    with _mlflow(store) as client:
+    with mlflow_client(store) as client:
         version = tracking.record_version(client, bundle, weights, commit, params, verdicts, reports)
         with store.write() as session:
             session.execute(update(Model).where(Model.id == bundle.id).values(mlflow_version=version))
@@ -51,7 +51,7 @@ def register_candidate(
 
 def mirror_aliases(store: Store) -> dict[str, str]:
     """Point `champion-<fleet>` and `candidate`, the newest pending or rolling model, as the catalog says."""
-    with _mlflow(store) as client:
+    with mlflow_client(store) as client:
         tracking.set_aliases(client, aliases := _aliases(store))
     return aliases
 
@@ -67,7 +67,8 @@ def _aliases(store: Store) -> dict[str, str]:
 
 
 @contextmanager
-def _mlflow(store: Store) -> Iterator[MlflowClient]:
+def mlflow_client(store: Store) -> Iterator[MlflowClient]:
+    """One writer at a time, with MLflow's errors as `UserError`."""
     if not os.environ.get("MLFLOW_TRACKING_URI"):  # MLflow would quietly start a registry in the current folder
         raise UserError("MLFLOW_TRACKING_URI is not set. Run this through `helmetloop run`.")
     os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # `--json` owns standard output

@@ -45,7 +45,7 @@ def record_version(
         run_id,
         # MLflow drops a repeated metric only if its time is the same too.
         [Metric(name, value, run.info.start_time, step) for name, value, step in _metrics(reports, verdicts)],
-        [Param(name, str(value)) for name, value in dict(_flatten(settings)).items() if name not in run.data.params],
+        [Param(name, str(value)) for name, value in dict(flatten(settings)).items() if name not in run.data.params],
         [RunTag(name, outcome) for name, outcome in outcomes.items()],
     )
     client.log_artifacts(run_id, str(reports), "reports")
@@ -92,20 +92,21 @@ def _upload_model(client: MlflowClient, run_id: str, bundle: Bundle, weights: Pa
 def _metrics(reports: Path, verdicts: list[Verdict]) -> Iterator[tuple[str, float, int]]:
     figures = {file.parent.name: json.loads(file.read_bytes()) for file in reports.glob("*/metrics.json")}
     figures["gate"] = {verdict.fleet: verdict.model_dump(include={"before", "after"}) for verdict in verdicts}
-    for name, value in _flatten(figures):
+    for name, value in flatten(figures):
         if isinstance(value, int | float) and math.isfinite(value):
             yield name, float(value), 0
     if (curve := reports / "train" / "curve.csv").exists():
         with curve.open(newline="") as file:
             for row in csv.DictReader(file):
                 step = int(row.pop("step"))
-                yield from ((name, float(cell), step) for name, cell in _flatten({"curve": row}) if cell)
+                yield from ((name, float(cell), step) for name, cell in flatten({"curve": row}) if cell)
 
 
-def _flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The leaves, under dotted names that MLflow takes."""
     for key, value in tree.items():
         name = prefix + re.sub(r"[^\w-]", "_", str(key))  # MLflow refuses `@` and most other marks in a name
         if isinstance(value, Mapping):
-            yield from _flatten(value, f"{name}.")
+            yield from flatten(value, f"{name}.")
         else:
             yield name, value

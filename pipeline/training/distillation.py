@@ -1,4 +1,4 @@
-"""Learning from a stronger network: its boxes on frames that nobody labelled, and its scores on every picture."""
+"""Learning from a stronger network: its boxes on frames that nobody labelled, and its scores on the student's pictures."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -57,27 +57,27 @@ class Teacher:
         return replace(frame, truth=truth, covers=self._classes, model_labelled=True)
 
     def loss(self, images: Tensor, student: Predictions, targets: Sequence[Targets]) -> Tensor:
-        """How far the student's scores and boxes are from the teacher's, on the batch's first few pictures.
+        """How far the student's scores and boxes are from the teacher's, on the same pictures.
 
         Each location counts by the teacher's score, and only where the labels bear it out. So a teacher that is new
         to a plant passes on neither its misses nor its false alarms.
         """
         settings, names = self._params.train.distil, self._params.classes
-        count, shared = settings.pictures, [names.index(name) for name in self._classes]
+        shared = [names.index(name) for name in self._classes]
         with torch.no_grad(), self._team.mixed_precision():
-            taught = self._model(images[:count])
+            taught = self._model(images)
         places = min(len(taught.anchors), len(student.anchors))  # both start at P3, and either may go higher
         scores = taught.scores[:, :places, [self._model.classes.index(name) for name in self._classes]]
         boxes, (best, named) = taught.boxes[:, :places], scores.max(-1)
         named = named.new_tensor(shared)[named]
         right = [
             ((box_iou(truth.boxes, own) > AGREEMENT) & (truth.classes[:, None] == classes)).any(0)
-            for truth, own, classes in zip(targets, boxes, named, strict=False)
+            for truth, own, classes in zip(targets, boxes, named, strict=True)
         ]
         followed = torch.stack(right) & (best >= settings.doubtful)
-        logits = student.logits[:count, :places, shared][followed]
+        logits = student.logits[:, :places, shared][followed]
         naming = functional.binary_cross_entropy_with_logits(logits, scores[followed], reduction="none").sum(-1)
-        placing = generalized_box_iou_loss(student.boxes[:count, :places][followed], boxes[followed])
+        placing = generalized_box_iou_loss(student.boxes[:, :places][followed], boxes[followed])
         weights = best[followed]
         loss: Tensor = settings.weight * ((naming + placing) * weights).sum() / weights.sum().clamp(min=1)
         return loss

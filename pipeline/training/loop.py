@@ -94,7 +94,8 @@ def fit(
         with team.mixed_precision():
             predictions = network(images)
         class_loss, box_loss = criterion(predictions, targets)
-        taught = teacher.loss(images, predictions, targets) if teacher and settings.distil.pictures else 0
+        every = settings.distil.every
+        taught = teacher.loss(images, predictions, targets) if teacher and every and budget.step % every == 0 else 0
         optimizer.zero_grad()
         (class_loss + box_loss + taught).backward()
         if not torch.nn.utils.clip_grad_norm_(model.parameters(), MAX_GRADIENT_NORM).isfinite():

@@ -7,13 +7,9 @@ import torch
 from pipeline.core.errors import UserError
 from pipeline.core.settings.params import Params
 from pipeline.core.settings.presets import overlay
-from pipeline.inference.detector import Detector
-from pipeline.inference.frames import find_candidates
 from pipeline.inference.starter import STARTER_WEIGHTS
-from pipeline.models.networks import build_network
-from pipeline.models.weights import open_model, save_weights
+from pipeline.models.weights import open_model
 from pipeline.training import job, loop
-from pipeline.training.export import Deployed, export_bundle
 from tests.support.samples import square_samples
 
 
@@ -96,12 +92,12 @@ def test_no_train_boxes_is_a_clear_error(samples, tmp_path):
         train([sample for sample in samples if sample.split == "val"], tmp_path)
 
 
-def test_the_paper_s_preset_trains_and_matches_its_export(samples, tmp_path):
-    params = Params(preset="cross-d1-paper")
-    save_weights(build_network(params.model, params.classes), tmp_path / "start")
-    recipe = {"crop": 128, "plateau": {"first_epochs": 0}, "cross_iteration": {"burn_in": 1}}
-    trained = train(samples, tmp_path, {"preset": params.preset, "train": recipe}, tmp_path / "start")
-    bundle = export_bundle(tmp_path / "weights", params.preprocessing, trained.lineage, tmp_path / "bundle")
-    pixels, in_torch = samples[0].pixels(), Deployed(open_model(tmp_path / "weights")).run
-    expected = find_candidates(in_torch, pixels, params.classes, params.preprocessing, floor=0)
-    assert Detector(bundle).candidates(pixels, floor=0).scores == pytest.approx(expected.scores, abs=1e-4)
+def test_a_paused_run_ends_with_the_same_bytes(samples, tmp_path):
+    changes = {"train": {"frozen_half": True, "thawed_rate": 0.1}}
+    paused = train(samples, tmp_path, changes, until=0.5)
+    before, after = (open_model(path).backbone.state_dict() for path in (STARTER_WEIGHTS, tmp_path / "weights"))
+    assert paused.lineage.steps == 2
+    assert all(torch.equal(before[name], after[name]) for name in before), "the backbone did not wait"
+    assert train(samples, tmp_path, changes).lineage == train(samples, tmp_path / "whole", changes).lineage
+    after = open_model(tmp_path / "weights").backbone.state_dict()
+    assert not all(torch.equal(before[name], after[name]) for name in before), "the backbone never trained"

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from pipeline.core.detections import HEAD, HELMET, UNSURE
+from pipeline.core.labels import HEAD, HELMET, UNSURE
 from pipeline.core.settings.base import Settings, Slug
 from pipeline.core.settings.evaluation import Budgets, GateSettings, SweepSettings
 from pipeline.core.settings.presets import PRESETS, overlay, preset_settings
@@ -50,6 +50,6 @@ class Params(Settings):
 
     @model_validator(mode="after")
     def _student_shares_the_teacher_s_grid(self) -> Self:
-        if self.model.has_anchors and self.train.distil.enabled and self.train.distil.pictures:
-            raise ValueError("a YOLO can learn only the teacher's labels; set train.distil.pictures to 0")
+        if self.model.has_anchors and self.train.distil.enabled and self.train.distil.every:
+            raise ValueError("a YOLO can learn only the teacher's labels; set train.distil.every to null")
         return self

@@ -35,6 +35,7 @@ class Schedules(Settings):
     harvest: Cron | None = "*/5 * * * *"
     label: Cron | None = "*/10 * * * *"
     retrain: Cron | None = "30 * * * *"
+    tournament: Cron | None = None
     rollout: Cron | None = "*/10 * * * *"
     retention: Cron | None = "0 17 * * *"
 

@@ -103,7 +103,7 @@ class Distillation(Settings):
     """Learning from a teacher: the flagship."""
 
     enabled: bool = False
-    pictures: int = Field(2, ge=0, description="Of each batch, how many the teacher scores too.")
+    every: int | None = Field(4, ge=1, description="Steps between the batches that the teacher scores too.")
     weight: float = Field(0.5, gt=0, description="Of the loss against the teacher's scores and boxes.")
     frames: int = Field(2000, ge=0, le=100_000, description="The most unlabelled frames that the teacher labels.")
     sure: float = Field(0.5, gt=0, lt=1, description="From this score, a teacher's box is a label.")

@@ -1,4 +1,4 @@
-"""Learning from a stronger network: its boxes on frames that nobody labelled, and its scores on the student's pictures."""
+"""Learning from a stronger network: its boxes on frames that nobody labelled, and its scores on train pictures."""
 
 from collections.abc import Sequence
 from dataclasses import replace

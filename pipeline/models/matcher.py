@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pipeline.inference.matcher import CROP_HEIGHT, CROP_WIDTH
-from pipeline.models.backbone import Backbone
+from pipeline.models.staged import Staged
 
 STAGES = 3
 STRIPES = 6
@@ -15,7 +15,7 @@ EMBEDDING = 64
 class Stripes(nn.Module):
     """The frozen CNN: (N, height, width, 3) crops to (N, features), pooled in stripes from head to feet."""
 
-    def __init__(self, backbone: Backbone) -> None:
+    def __init__(self, backbone: Staged) -> None:
         super().__init__()
         self.mean, self.scale = nn.Buffer(backbone.mean), nn.Buffer(backbone.scale)
         self.stages = nn.ModuleList([backbone.stem, *backbone.stages[:STAGES]])

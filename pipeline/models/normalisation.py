@@ -51,7 +51,12 @@ class CrossIterationNorm(nn.Module):
             possible = corrected[1] >= corrected[0].square()
             total, count = total + corrected * possible, count + possible
         # A channel depends on its own kernel alone, so the gradient of the sum holds every channel's.
-        slopes = [torch.autograd.grad(moment.sum(), weights, retain_graph=True)[0].flatten(1) for moment in current]
+        slopes = [
+            torch.autograd.grad(moment.sum(), weights, retain_graph=True)[0].flatten(1)
+            if weights.requires_grad
+            else torch.zeros_like(kernel)  # a frozen kernel needs no correction
+            for moment in current
+        ]
         self.past.append(_Moments(current.detach(), torch.stack(slopes), kernel))
 
         mean, square = total / count

@@ -18,6 +18,7 @@ from pipeline.store.tables.frames import Frame
 
 def overview(store: Store) -> dict[str, Any]:
     """From the catalog, and one health request to each server. No camera or device is contacted."""
+    tally = tally_labels(store)
     with store.read() as session:
         frames = session.scalar(select(func.count()).select_from(Frame))
         dataset = session.scalar(select(DatasetVersion.id).order_by(DatasetVersion.created_at.desc()).limit(1))
@@ -27,8 +28,8 @@ def overview(store: Store) -> dict[str, Any]:
         "cameras": camera_states(store),
         "drift": drift_alerts(store),
         "frames": frames,
-        "labelled": dict.fromkeys(("train", "val", "test"), 0) | tally_labels(store).labelled,
-        "evidence": evidence(store),
+        "labelled": dict.fromkeys(("train", "val", "test"), 0) | tally.labelled,
+        "evidence": evidence(store, tally),
         "queue": queue_state(store),
         "dataset": dataset,
         "pending": pending(store),

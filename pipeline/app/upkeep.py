@@ -3,7 +3,9 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 
 from pipeline.app.backup.journal import write_journals
 from pipeline.app.notices import send_notices
@@ -19,22 +21,19 @@ JOBS = (send_notices, write_journals, tally_labels)
 
 
 def start_upkeep(store: Store) -> None:
-    """Do the round until the process ends."""
-    threading.Thread(target=_keep_up, args=[store.workspace], name="upkeep", daemon=True).start()
+    """Repeat each job until the process ends. Each has a thread, so a backup disk that hangs stops no notice."""
+    for job in JOBS:
+        threading.Thread(target=_repeat, args=[job, store], name=job.__name__, daemon=True).start()
 
 
-def _keep_up(workspace: Workspace) -> None:
+def _repeat(job: Callable[[Store], object], store: Store) -> None:
+    store = copy(store)  # the same catalog, with settings that follow site.yaml
     while True:
-        with suppress(UserError):  # a half-made edit of site.yaml must not stop the notices
-            if (edited := Workspace(workspace.root)).site:
-                workspace = edited
-        for job in JOBS:
-            try:
-                store = Store(workspace)
-                try:
-                    job(store)
-                finally:
-                    store.engine.dispose()
-            except Exception:
-                log.exception("%s failed, and is tried again in %d s", job.__name__, ROUND_SECONDS)
+        with suppress(UserError):  # a half-made edit must not stop the notices
+            if (edited := Workspace(store.workspace.root)).site:
+                store.workspace = edited
+        try:
+            job(store)
+        except Exception:
+            log.exception("%s failed, and is tried again in %d s", job.__name__, ROUND_SECONDS)
         time.sleep(ROUND_SECONDS)

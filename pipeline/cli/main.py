@@ -1,5 +1,7 @@
 """The `helmetloop` command."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -52,9 +54,17 @@ for name, module in {
 }.items():
     app.add_typer(module.app, name=name, no_args_is_help=True)
 
+BRIEF = {"status", "release", "fleet", "alarms", "users", "notices", "trace"}
+"""Commands that hold no pictures, whose garbage can therefore wait."""
+
 
 def main() -> None:
     """Run a command. A mistake of the user's ends in one line, not a traceback."""
+    # Libraries make objects by the hundred thousand that all stay. Searching them for garbage, as they load and
+    # again at the exit, would be a quarter of a short command's time.
+    if not BRIEF.isdisjoint(sys.argv[1:2]):
+        gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="helmetloop")
     except UserError as error:

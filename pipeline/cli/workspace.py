@@ -7,9 +7,12 @@ from typing import Annotated, Any
 
 import typer
 
-from pipeline.cli.output import JsonFlag, counted, print_json, print_table
+from pipeline.app.opening import open_store
+from pipeline.cli.output import JsonFlag, counted, print_json
 
 app = typer.Typer()
+
+MAX_WIDTH, MAX_CAMERAS = 32, 10
 
 
 @app.command()
@@ -43,14 +46,15 @@ def status(as_json: JsonFlag = False) -> None:
       helmetloop status
     """
     from pipeline.app.overview import overview
-    from pipeline.core.workspace import Workspace
-    from pipeline.store.store import Store
 
-    state = overview(Store(Workspace.find()))
+    state = overview(open_store())
     if as_json:
         print_json(state)
     else:
-        print_table(("", ""), _rows(state))
+        rows = list(_rows(state))
+        width = min(MAX_WIDTH, max(len(title) for title, _ in rows))
+        # Not `print_table`, whose library would take a tenth of this command's time.
+        print("\n".join(f"{title:{width}}  {' '.join(text.split())}" for title, text in rows))
 
 
 def _rows(state: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -58,11 +62,12 @@ def _rows(state: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield service["name"], f"{service['state']}  {service['url'] or ''}"
     cameras = Counter(camera["state"] for camera in state["cameras"])
     yield "cameras", counted(cameras, "none; add one with `helmetloop cameras add`")
-    for camera in state["cameras"]:
-        if camera["cause"]:
-            yield f"  {camera['name']}", camera["cause"]
-    for alert in state["drift"]:
-        yield f"  {alert['camera']}", f"drift since {alert['since'][:16]} UTC: {alert['cause']}"
+    faults = [(camera["name"], camera["cause"]) for camera in state["cameras"] if camera["cause"]]
+    drifts = [(row["camera"], f"drift since {row['since'][:16]} UTC: {row['cause']}") for row in state["drift"]]
+    for rows in (faults, drifts):
+        yield from ((f"  {name}", text) for name, text in rows[:MAX_CAMERAS])
+        if len(rows) > MAX_CAMERAS:
+            yield "", f"and {len(rows) - MAX_CAMERAS} more; `helmetloop status --json` has them all"
     yield "frames", f"{state['frames']} kept; labelled: {counted(state['labelled'])}"
     yield "test set", _evidence(state["evidence"])
     for plant in state["evidence"]["plants"]:

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import func, select
 
 from pipeline.mining.notes import AFTERMATH, CAUSES
-from pipeline.mining.tallies import count_test_frames, tally_labels
+from pipeline.mining.tallies import Tally, count_test_frames, tally_labels
 from pipeline.store.store import Store
 from pipeline.store.tables.cameras import CameraState, Drift
 from pipeline.store.tables.datasets import VersionedFrame
@@ -75,19 +75,19 @@ def drift_alerts(store: Store) -> list[dict[str, Any]]:
     return alerts
 
 
-def evidence(store: Store) -> dict[str, Any]:
+def evidence(store: Store, tally: Tally | None = None) -> dict[str, Any]:
     """The bare heads in the test split, over all and for each of `plants`, against the least that a pass needs.
 
     `heads` counts boxes, `groups` the independent hours and drills that hold them, and `unlabelled` the test frames
     that may hold more. `groups_needed` is the gate's minimum; models that disagree need more.
     """
-    gate, tally = store.workspace.params.gate, tally_labels(store)
+    gate, tally = store.workspace.params.gate, tally or tally_labels(store)
     unlabelled = count_test_frames(store) - Counter(tally.answered)
 
     def row(plants: Collection[str], needed: int) -> dict[str, int]:
-        counts = [count for plant in plants for count in tally.heads.get(plant, {}).values()]
-        waiting = sum(unlabelled[plant] for plant in plants)
-        return {"heads": sum(counts), "groups": len(counts), "groups_needed": needed, "unlabelled": waiting}
+        groups = [tally.heads.get(plant, {}) for plant in plants]
+        heads, waiting = sum(sum(each.values()) for each in groups), sum(unlabelled[plant] for plant in plants)
+        return {"heads": heads, "groups": sum(map(len, groups)), "groups_needed": needed, "unlabelled": waiting}
 
     plants = [{"plant": name, **row([name], gate.min_plant_groups)} for name in store.workspace.site.plants]
     return {"plants": plants, **row({*tally.heads, *unlabelled}, gate.min_groups)}

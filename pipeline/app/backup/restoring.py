@@ -39,7 +39,11 @@ from pipeline.store.tables.erasures import Erasure
 from pipeline.store.tables.models import Fleet
 
 DRAFT_FOLDER = ".restoring"
-_SERVERS = {"services": ("catalog", "prefect", "mlflow", "label_studio"), "storage": ("bucket", "endpoint")}
+_SERVERS = {
+    "services": ("catalog", "prefect", "mlflow", "label_studio"),
+    "workers": ("plants", "training"),
+    "storage": ("bucket", "endpoint"),
+}
 
 
 def restore(
@@ -85,7 +89,7 @@ def restore(
             write_journals(store)
         _fill_remote(store.workspace)
         _move_label_studio(draft, target)
-        _fill_bucket(_with_site(draft, _without_servers(settings, ["services"])))
+        _fill_bucket(_with_site(draft, _without_servers(settings, ["services", "workers"])))
         _with_site(draft, settings)
         if server:
             copy_catalog(store.engine, server)

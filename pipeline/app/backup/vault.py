@@ -80,7 +80,7 @@ class Vault:
     def claim(self, workspace: str) -> None:
         """Make a new or empty folder this workspace's."""
         if self.owner() is None:
-            if self.root.is_file() or any(self.root.glob("[!.]*")):
+            if self.root.is_file() or any(path.name != "lost+found" for path in self.root.glob("[!.]*")):
                 raise UserError(f"{self.root} is in use. Give a new folder, or one with this workspace's backups.")
             self.root.mkdir(exist_ok=True, parents=True)
             self.root.chmod(0o700)

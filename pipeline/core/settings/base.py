@@ -1,5 +1,9 @@
 """Reading a YAML file into a strict model, with errors that name the key."""
 
+import io
+import json
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -7,6 +11,9 @@ import yaml
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 
 from pipeline.core.errors import UserError
+from pipeline.core.files import hash_bytes, write_atomically
+
+LARGE_BYTES = 10_000
 
 Slug = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
 """A name that is safe in a path, a URL and an MLflow alias."""
@@ -15,7 +22,9 @@ Slug = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63
 class Settings(BaseModel):
     """A misspelt key is an error, never a silent default."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+    )
 
 
 class _Loader(yaml.CSafeLoader):
@@ -33,18 +42,45 @@ class _Loader(yaml.CSafeLoader):
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def read_settings(path: Path, model: type[Model]) -> Model:
-    """Parse and check a YAML file. Errors quote no value, since one might be a password."""
-    return check_settings(read_yaml(path), model, str(path))
+def read_settings(path: Path, model: type[Model], memo: Path | None = None) -> Model:
+    """Parse and check a YAML file. Errors quote no value, since one might be a password.
+
+    YAML is slow to parse, so a file is parsed once a process, and a large one is kept as JSON in `memo`.
+    """
+    return _checked(_read(path), path, model, memo)
+
+
+@lru_cache(maxsize=8)
+def _checked(content: bytes, path: Path, model: type[Model], memo: Path | None) -> Model:
+    if memo is None or len(content) < LARGE_BYTES:
+        return check_settings(_parse(content, path), model, str(path))
+    digest = hash_bytes(content)
+    with suppress(OSError, ValueError, KeyError):
+        return model.model_validate(json.loads(memo.read_bytes())[digest])
+    settings = check_settings(values := _parse(content, path), model, str(path))
+    with suppress(OSError, TypeError):  # a full disk, or a value that JSON lacks
+        if memo.parent.exists():
+            write_atomically(memo, json.dumps({digest: values}).encode(), private=True)
+    return settings
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """A YAML file's keys and values."""
+    return _parse(_read(path), path)
+
+
+def _read(path: Path) -> bytes:
     try:
-        with path.open("rb") as file:
-            content = yaml.load(file, _Loader)
+        return path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _parse(text: bytes, path: Path) -> dict[str, Any]:
+    stream = io.BytesIO(text)
+    stream.name = str(path)  # for errors, which quote no line of a stream
+    try:
+        content = yaml.load(stream, _Loader)
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict | None):

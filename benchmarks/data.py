@@ -2,6 +2,7 @@
 
 python -m benchmarks.data import --data hard-hat-workers --work scratch
 python -m benchmarks.data first-version --data hard-hat-workers --work scratch
+python -m benchmarks.data first-version-s3 --data hard-hat-workers --work scratch
 python -m benchmarks.data next-version --data hard-hat-workers --work scratch
 
 Inputs are made once and kept in `--work`. `--prepare` stops after that.
@@ -15,7 +16,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -30,11 +32,12 @@ from pipeline.core.settings.params import Params
 from pipeline.core.splits import split_of
 from pipeline.datasets import shards
 from pipeline.datasets.formats.read import read_samples
-from pipeline.datasets.programs import dvc, git
+from pipeline.datasets.programs import dvc_in_turn, git
 from pipeline.datasets.repository import default_remote
 from pipeline.datasets.versions import create_version
 from pipeline.store.store import Store
 from pipeline.store.tables.frames import Annotation, Frame
+from tests.support.s3 import BUCKET, KEY, SECRET, s3_server
 
 HELMETLOOP = (sys.executable, "-m", "pipeline")
 DVC = (sys.executable, "-m", "dvc")
@@ -114,13 +117,18 @@ def add_frames(store, data, count, size, quality):
     os.sync()
 
 
-def first_version(data, work):
+def first_version(data, work, s3=False):
     def make(folder):
         add_frames(Store(create_workspace(folder)), data, 20_000, (256, 170), 70)
 
-    template = prepared(work / "first", make)
+    def timed(folder, *command):
+        megabytes = sum(len(file.read_bytes()) for file in (plain / "images").iterdir()) // 10**6  # into the cache
+        os.sync()
+        return measure(folder, *command) | {"frames_mb": megabytes}
+
+    Store(create_workspace(template := prepared(work / "first", make))).engine.dispose()
     yield
-    with tempfile.TemporaryDirectory(dir=work) as scratch:
+    with tempfile.TemporaryDirectory(dir=work) as scratch, ExitStack() as cleanup:
         ours, plain = Path(scratch, "ours"), Path(scratch, "plain")
         shutil.copytree(
             template, ours, copy_function=lambda a, b: (os.link if a.endswith(".jpg") else shutil.copy)(a, b)
@@ -129,13 +137,15 @@ def first_version(data, work):
         for file in ours.rglob("*.jpg"):
             os.link(file, plain / "images" / file.name)
         git(plain, "init")
-        dvc(plain, "init")
-        dvc(plain, "remote", "add", "--default", "storage", Path(scratch, "remote"))
-        os.sync()
-        version = measure(ours, *HELMETLOOP, "data", "versions", "--create")
-        yield {"megabytes": round(megabytes(plain / "images")), "helmetloop": version}
-        os.sync()
-        add, push = measure(plain, *DVC, "add", "images"), measure(plain, *DVC, "push")
+        dvc_in_turn(plain, ["init"], ["remote", "add", "--default", "storage", Path(scratch, "remote")])
+        if s3:
+            endpoint = cleanup.enter_context(s3_server(Path(tempfile.mkdtemp(dir=scratch)))).meta.endpoint_url
+            os.environ.update(AWS_ACCESS_KEY_ID=KEY, AWS_SECRET_ACCESS_KEY=SECRET, AWS_EC2_METADATA_DISABLED="true")
+            for folder in (ours, plain):
+                settings = ("url", f"s3://{BUCKET}/{folder.name}"), ("endpointurl", endpoint)
+                dvc_in_turn(folder, *(["remote", "modify", "storage", *setting] for setting in settings))
+        yield {"helmetloop": (version := timed(ours, *HELMETLOOP, "data", "versions", "--create"))}
+        add, push = timed(plain, *DVC, "add", "images"), timed(plain, *DVC, "push")
         yield {"dvc add": add, "dvc push": push, "ratio": (add["seconds"] + push["seconds"]) / version["seconds"]}
 
 
@@ -155,7 +165,12 @@ def next_version(data, work):
     yield result | sizes | {"shards": len(shards.read_index(store.workspace.root / "data"))}
 
 
-BENCHMARKS = {"import": import_photos, "first-version": first_version, "next-version": next_version}
+BENCHMARKS = {
+    "import": import_photos,
+    "first-version": first_version,
+    "first-version-s3": partial(first_version, s3=True),
+    "next-version": next_version,
+}
 """Each yields once when its inputs are ready, and then its results."""
 
 if __name__ == "__main__":

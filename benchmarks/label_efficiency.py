@@ -137,7 +137,7 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--pool", type=int, default=800, help="photos in each pool")
     parser.add_argument("--test", type=int, default=300, help="val photos to score on")
-    parser.add_argument("--steps", type=int, default=160)
+    parser.add_argument("--steps", type=int, default=120)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     options = parser.parse_args()
     torch.set_num_threads(1)

@@ -1,16 +1,24 @@
 """Running git and DVC on the repository at a path, never on one around it."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from pipeline.core.errors import UserError
 
 _DVC = (sys.executable, "-P", "-m", "dvc", "--wait-for-lock")
+_DVC_IN_TURN = """
+import json, sys
+from dvc.cli import main
+for arguments in json.loads(sys.argv[1]):
+    if status := main(["--wait-for-lock", *arguments]):
+        sys.exit(status)
+"""
 _OTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 
 
@@ -24,6 +32,11 @@ def git(root: Path, *arguments: str | Path) -> str:
 def dvc(root: Path, *arguments: str | Path) -> str:
     """Run this interpreter's DVC and return its output. A stage finds this `helmetloop` first on its PATH."""
     return _run("dvc", root, [*_DVC, *arguments])
+
+
+def dvc_in_turn(root: Path, *commands: Sequence[str | Path]) -> None:
+    """Run DVC commands until one fails, in one process: starting it takes longer than most of them do."""
+    _run("dvc", root, [sys.executable, "-P", "-c", _DVC_IN_TURN, json.dumps(commands, default=str)])
 
 
 def dvc_lines(root: Path, *arguments: str, environment: Mapping[str, str]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from filelock import BaseFileLock, FileLock
 from pipeline.core.errors import UserError
 from pipeline.core.files import write_atomically
 from pipeline.core.workspace import STATE_FOLDER, Workspace
-from pipeline.datasets.programs import dvc, git
+from pipeline.datasets.programs import dvc, dvc_in_turn, git
 
 DATA_FOLDER = "data"
 
@@ -55,9 +55,8 @@ def track_and_commit(workspace: Workspace, paths: Sequence[str | Path], message:
         ignore_files = sorted({str(target.parent / ".gitignore") for target in targets})
         edited = git(root, "diff", "--name-only", "HEAD", "--", *ignore_files).splitlines()
         pointers = [f"{target}.dvc" for target in targets]
-        if targets:
-            dvc(root, "add", "--no-relink", "--", *targets)
-            dvc(root, "push", "--", *pointers)  # first, so that no commit names data that the remote lacks
+        if targets:  # pushed first, so that no commit names data that the remote lacks
+            dvc_in_turn(root, ["add", "--no-relink", "--", *targets], ["push", "--", *pointers])
         commit_files(root, [*pointers, *(name for name in ignore_files if name not in edited), *_RECIPE], message)
         return git(root, "rev-parse", "HEAD")
 

@@ -1,9 +1,9 @@
 """Frames packed into tar files, since DVC is slow with many small ones. A shard is written once and named by hash."""
 
-import io
 import json
 import tarfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -47,14 +47,23 @@ def pack_frames(
     packed = {frame for members in index.values() for frame in members}
     waiting = [frame for frame in frames if frame not in packed]
     pictures, done = zip(waiting, read(waiting), strict=True), 0
-    while done < len(waiting):
-        content, members = _fill_shard(pictures)
+
+    def save(content: bytes, members: Members) -> None:
         index[shard := hash_bytes(content)] = members
         write_atomically(data / shard_file(shard), content)
         write_atomically(data / index_file(shard), canonical_json(members))
-        done += len(members)
-        if progress:
-            progress(done, len(waiting))
+
+    saving: Future[None] | None = None
+    with ThreadPoolExecutor(1) as writer:  # one shard is saved while the next is filled
+        while done < len(waiting):
+            content, members = _fill_shard(pictures)
+            if saving:
+                saving.result()
+            saving, done = writer.submit(save, content, members), done + len(members)
+            if progress:
+                progress(done, len(waiting))
+    if saving:
+        saving.result()
     write_index(data, index, erased)
 
 
@@ -118,13 +127,14 @@ def _is_sound(data: Path, shard: str) -> bool:
 
 def _fill_shard(pictures: Iterator[tuple[str, bytes]]) -> tuple[bytes, Members]:
     """Take pictures until a shard is full."""
-    buffer, members = io.BytesIO(), {}
-    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.USTAR_FORMAT) as archive:
-        for frame, content in pictures:
-            header = tarfile.TarInfo(f"{frame}.jpg")
-            header.size = len(content)
-            members[frame] = [buffer.tell() + tarfile.BLOCKSIZE, len(content)]
-            archive.addfile(header, io.BytesIO(content))
-            if buffer.tell() >= SHARD_BYTES:
-                break
-    return buffer.getvalue(), members
+    pieces, size, members = [], 0, {}
+    for frame, content in pictures:
+        header = tarfile.TarInfo(f"{frame}.jpg")
+        header.size, padding = len(content), bytes(-len(content) % tarfile.BLOCKSIZE)
+        pieces += [header.tobuf(tarfile.USTAR_FORMAT), content, padding]
+        members[frame] = [size + tarfile.BLOCKSIZE, len(content)]
+        size += tarfile.BLOCKSIZE + len(content) + len(padding)
+        if size >= SHARD_BYTES:
+            break
+    end = 2 * tarfile.BLOCKSIZE
+    return b"".join([*pieces, bytes(end + -(size + end) % tarfile.RECORDSIZE)]), members

@@ -8,7 +8,7 @@ from pipeline.core.splits import Split, split_of
 from pipeline.datasets.shots import Still, shot_pairs
 from pipeline.datasets.twins import twin_pairs
 
-_SPLIT_ORDER: tuple[Split, ...] = ("train", "val", "test")
+SPLIT_ORDER: tuple[Split, ...] = ("train", "val", "test")
 
 
 @dataclass(slots=True)
@@ -34,7 +34,7 @@ def place(known: Sequence[Placement], new: Sequence[Placement]) -> None:
     photos = [*known, *new]
     for members in _families(photos, len(known)):
         placed = [photo for photo in members if photo.split]
-        first = min(placed, key=lambda photo: _SPLIT_ORDER.index(photo.split or "train"), default=members[0])
+        first = min(placed, key=lambda photo: SPLIT_ORDER.index(photo.split or "train"), default=members[0])
         names = (photo.group for photo in (first, *members) if photo.group)
         group = next(names, f"photo/{min(photo.frame for photo in members)[:16]}")
         split = first.split or split_of(group)

@@ -14,6 +14,7 @@ from pipeline.core.files import hash_bytes
 from pipeline.core.progress import Progress
 from pipeline.core.samples import Sample
 from pipeline.core.splits import Split
+from pipeline.datasets.late_frames import part_late_twins
 from pipeline.datasets.manifest import (
     FIELDS,
     Record,
@@ -69,6 +70,7 @@ def create_version(store: Store, progress: Progress | None = None, *, allow_empt
         return record
 
     with repository_lock(store.workspace):
+        part_late_twins(store)
         digest, parts = split_manifest(map(counted, labelled_records(store, with_twins=False)))
         if not splits and not allow_empty:
             raise UserError(NO_LABELS)

@@ -2,6 +2,7 @@ import shutil
 import tarfile
 
 import pytest
+from PIL import ImageOps
 from sqlalchemy import select
 
 from pipeline.core.errors import UserError
@@ -15,7 +16,7 @@ from pipeline.datasets.repository import checkout
 from pipeline.datasets.restoring import restore_version
 from pipeline.datasets.versions import create_version, load_samples
 from pipeline.store.tables.frames import Annotation, Frame
-from tests.support.photos import BOX, contents, yolo_folder
+from tests.support.photos import BOX, contents, encoded, photo, yolo_folder
 
 
 @pytest.fixture
@@ -164,3 +165,24 @@ def test_a_damaged_shard_is_refused_and_then_packed_again(labelled, without_dvc)
         load_samples(data)
     create_version(labelled)
     assert len(load_samples(data)[1]) == 3
+
+
+@pytest.mark.parametrize(
+    ("pixels", "split", "box", "expected"),
+    [
+        (photo(1, (400, 200)), "test", [80, 60, 120, 140], ["train", "train", "val"]),
+        (ImageOps.mirror(photo(1, (400, 200))), "val", [280, 60, 320, 140], ["train", "train", "val"]),
+        (photo(3, (400, 200)), "train", [80, 60, 120, 140], ["train", "train", "train"]),
+        (photo(1, (400, 200)), "test", [200, 10, 210, 20], ["test", "train", "train", "val"]),
+    ],
+    ids=["of a train photo", "mirrored", "of a val photo", "the same view with another worker"],
+)
+def test_a_camera_frame_that_repeats_an_import_leaks_nothing(labelled, without_dvc, pixels, split, box, expected):
+    create_version(labelled)
+    frame = labelled.frames.put(encoded(pixels))
+    with labelled.write() as session:
+        session.add(Frame(id=frame, width=400, height=200, origin="drill", group="event", split=split))
+        session.flush()
+        session.add(Annotation(frame_id=frame, boxes=[{"label": "head", "box": box}], covers=["head"], author="a"))
+    create_version(labelled)
+    assert sorted(sample.split for sample in load_samples(labelled.workspace.root / "data")[1]) == expected

@@ -29,7 +29,7 @@ def part_late_twins(store: Store) -> None:
         if not session.scalar(imported.limit(1)):
             return
         frames = [frame for frame, boxes in session.execute(late) if boxes]
-        thumbnails = dict(session.execute(imported).tuples().all()) if frames else {}
+        thumbnails = dict(session.execute(imported).all()) if frames else {}
     photos = len(thumbnails)
     for frame in frames:
         with suppress(UserError):  # packing names a lost picture

@@ -11,6 +11,7 @@ from PIL import ImageOps
 from sqlalchemy import select, update
 
 from pipeline.app.alarms import record_alarm, record_medium
+from pipeline.app.camera_check import default_sheet
 from pipeline.app.forget import finish_erasures, forget
 from pipeline.app.forget_plan import preview, read_request
 from pipeline.app.retention import expire_frames, sweep_spares
@@ -136,6 +137,7 @@ def test_a_cameras_hour_takes_its_hard_cases_scenes_and_alarms_and_cannot_return
     alarm = {"device": "box-1", "raised_at": NOON, "model": "0" * 64, "score": 1, "box": [0, 0, 9, 9], "held_back": 0}
     record_alarm(site, "box-1", AlarmMessage(id="a" * 32, frame=hash_bytes(snapshot), **seen, **alarm))
     record_medium(site, "box-1", "a" * 32, "snapshot", snapshot)
+    default_sheet(site.workspace).write_bytes(scene)
     assert all(holders(site.workspace.root, picture) for picture in (case, scene, snapshot))
 
     result = forget(site, read_request(site, [], "gate", "2026-03-01 12:00", "1 March 2026 1pm"))

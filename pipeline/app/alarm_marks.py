@@ -5,10 +5,12 @@ from datetime import timedelta
 from typing import Any, Literal
 
 from sqlalchemy import func, select
+from sqlalchemy.orm import Session
 
 from pipeline.app.alarms import describe_alarm, find_alarm, media_path
 from pipeline.cameras.sources import CameraFrame
 from pipeline.core.images import admit_image
+from pipeline.core.settings.cameras import Camera
 from pipeline.core.splits import split_of
 from pipeline.mining.admission import is_off_limits
 from pipeline.mining.rows import describe, group_of
@@ -20,6 +22,8 @@ from pipeline.store.tables.frames import Frame
 from pipeline.store.tables.users import AlarmMark
 
 WINDOW = timedelta(days=7)
+REASON = "Raised an alarm on a device."
+"""It leaves the mark out, which would sway the annotator."""
 
 Filter = Literal["all", "unmarked", "true", "false"]
 
@@ -27,16 +31,23 @@ Filter = Literal["all", "unmarked", "true", "false"]
 def mark_alarm(store: Store, alarm_id: str, genuine: bool, by: str) -> str | None:
     """Record or change the mark. Returns the frame that annotators get, if they may have it."""
     alarm = find_alarm(store, alarm_id)
-    frame = _keep_frame(store, alarm, f"Raised an alarm, which {by} marked {'true' if genuine else 'false'}.")
-    mark = {"genuine": genuine, "by": by, "at": now()} | ({"frame": frame} if frame else {})
+    with store.read() as session:
+        frame = session.scalar(select(AlarmMark.frame).where(AlarmMark.alarm_id == alarm.id))
+    frame = frame or _keep_frame(store, alarm)
+    mark = {"genuine": genuine, "by": by, "at": now(), "frame": frame}
     with store.write() as session:
         upsert = insert(session, AlarmMark).values(alarm_id=alarm.id, **mark)
         session.execute(upsert.on_conflict_do_update(index_elements=["alarm_id"], set_=mark))
     return frame
 
 
+def camera_of(store: Store, alarm: Alarm) -> Camera | None:
+    """None once it has left the inventory."""
+    return next((camera for camera in store.workspace.site.cameras if camera.name == alarm.camera), None)
+
+
 def marked_alarms(store: Store, shown: Filter, camera: str | None, offset: int, limit: int) -> list[dict[str, Any]]:
-    """Alarms, newest first, each with its `mark`: None, or `genuine`, `by` and `frame`."""
+    """Alarms, newest first, each with its `mark`: None, or `genuine`, `by`, `frame` and `held_out`."""
     query = select(Alarm, AlarmMark).outerjoin(AlarmMark).order_by(Alarm.raised_at.desc(), Alarm.id)
     if shown != "all":
         query = query.where(AlarmMark.genuine.is_({"true": True, "false": False}.get(shown)))
@@ -44,7 +55,7 @@ def marked_alarms(store: Store, shown: Filter, camera: str | None, offset: int, 
         query = query.where(Alarm.camera == camera)
     with store.read() as session:
         return [
-            describe_alarm(alarm) | {"mark": mark and {"genuine": mark.genuine, "by": mark.by, "frame": mark.frame}}
+            describe_alarm(alarm) | {"mark": mark and _describe_mark(store, alarm, mark)}
             for alarm, mark in session.execute(query.offset(offset).limit(limit))
         ]
 
@@ -73,6 +84,17 @@ def false_alarm_rates(store: Store) -> dict[str, Any]:
     }
 
 
+def _describe_mark(store: Store, alarm: Alarm, mark: AlarmMark) -> dict[str, Any]:
+    camera = camera_of(store, alarm)
+    held_out = camera is not None and _is_held_out(camera, alarm)
+    return {"genuine": mark.genuine, "by": mark.by, "frame": mark.frame, "held_out": held_out}
+
+
+def _is_held_out(camera: Camera, alarm: Alarm) -> bool:
+    """A model chose the frame, so one of a val or test hour may be neither scored nor trained on."""
+    return split_of(group_of(camera, alarm.raised_at)) != "train"
+
+
 def _rates(marks: Counter[bool | None], camera_days: float) -> dict[str, Any]:
     marked = marks[True] + marks[False]
     return {
@@ -84,23 +106,25 @@ def _rates(marks: Counter[bool | None], camera_days: float) -> dict[str, Any]:
     }
 
 
-def _keep_frame(store: Store, alarm: Alarm, reason: str) -> str | None:
-    """It costs no budget and is never evicted. A model chose it, so one of a val or test hour must stay out."""
-    site = store.workspace.site
-    camera = next((camera for camera in site.cameras if camera.name == alarm.camera), None)
-    if camera is None or not alarm.snapshot or split_of(group := group_of(camera, alarm.raised_at)) != "train":
+def _keep_frame(store: Store, alarm: Alarm) -> str | None:
+    """It costs no budget and is never evicted. The label flow draws the champion's boxes on it."""
+    camera, moment = camera_of(store, alarm), alarm.raised_at
+    if camera is None or not alarm.snapshot or alarm.erased_at or _is_held_out(camera, alarm):
         return None
     jpeg, pixels = admit_image(media_path(store, alarm.id, "snapshot").read_bytes())
-    row = describe(site, camera.plant, CameraFrame(pixels, alarm.raised_at, 0, camera.name, jpeg, camera.masks))
-    jpeg = row.pop("jpeg")
-    row.update(camera=camera.name, group=group, split="train", origin="hard", hardness=1.0, reason=reason)
-    hashes = row["id"], alarm.frame or ""
+    row = describe(store.workspace.site, camera.plant, CameraFrame(pixels, moment, 0, camera.name, jpeg, camera.masks))
+    row.update(camera=camera.name, group=group_of(camera, moment), split="train")
+    row.update(origin="hard", hardness=1.0, reason=REASON)
+
+    def is_allowed(session: Session) -> bool:
+        return not any(is_off_limits(session, camera, frame, moment) for frame in (row["id"], alarm.frame or ""))
+
     with store.read() as session:
-        if any(is_off_limits(session, camera, frame, alarm.raised_at) for frame in hashes):
+        if not is_allowed(session):
             return None
-    frame = store.frames.put(jpeg)
+    frame = store.frames.put(row.pop("jpeg"))
     with store.write() as session:
-        if any(is_off_limits(session, camera, frame, alarm.raised_at) for frame in hashes):
+        if not is_allowed(session):
             return None
         session.execute(insert(session, Frame).values(row).on_conflict_do_nothing())
     return frame

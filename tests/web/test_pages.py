@@ -172,6 +172,9 @@ def test_a_marked_alarm_is_labelled_once_masked_and_never_from_a_test_hour_or_af
     add(store, Erasure(camera=MARKUP, until=now()), Assignment(camera="gate", device="edge"))
     for alarm, genuine in ((train, True), (train, False), (test, False), (erased, True)):
         assert engineer.submit(f"/alarms/{alarm}/mark", genuine=genuine).is_redirect
+    edit_camera(store.workspace, Entry("gate", masks=[[[0.9, 0.9], [1, 0.9], [1, 1]]]))
+    engineer.submit(f"/alarms/{train}/mark", genuine=False)
+    assert engineer.get("/alarms").text.count("kept for testing") == 1
     (frame,) = frames(store)
     assert (frame.camera, frame.split, frame.hardness) == ("gate", "train", 1)
     assert labelling_pace(store)["backlog"] == 1

@@ -75,8 +75,10 @@ def _current(request: Request, store: OpenStore) -> Store:
         current.workspace.site  # noqa: B018
     except UserError as error:
         request.state.settings_fault = str(error)
-        return store
-    return current
+    else:
+        request.app.state.current = current
+    last_valid: Store = request.app.state.current
+    return last_valid
 
 
 Engineer = Annotated[User, Depends(_needing("engineer"))]

@@ -8,6 +8,7 @@ from fastapi import HTTPException, Response
 from fastapi.responses import FileResponse
 from sqlalchemy import select
 
+from pipeline.app.alarm_marks import camera_of
 from pipeline.app.alarms import find_alarm, media_path
 from pipeline.cameras.sampling import latest_frame
 from pipeline.cameras.scenes import thumbnail_size
@@ -94,7 +95,7 @@ def _holding(store: Store, alarm: str, medium: Medium) -> Alarm:
 
 
 def _pixels(store: Store, alarm: Alarm) -> Pixels:
-    masks = next((camera.masks for camera in store.workspace.site.cameras if camera.name == alarm.camera), [])
+    masks = camera.masks if (camera := camera_of(store, alarm)) else []
     return apply_masks(decode_image(media_path(store, alarm.id, "snapshot").read_bytes()), masks)
 
 

@@ -62,8 +62,9 @@ def fleet_rows(store: Store) -> dict[str, dict[str, Any]]:
 
 
 def worst_first(devices: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Rows of `device_states`, each with its `tone`."""
-    return by_urgency([device | {"tone": device_tone(device)} for device in devices])
+    """Rows of `device_states`, each with its `tone`. After the faults come those that take part in a rollout."""
+    taking_part_first = sorted(devices, key=lambda device: device["part"] is None)
+    return by_urgency([device | {"tone": device_tone(device)} for device in taking_part_first])
 
 
 @router.get("/releases")

@@ -27,7 +27,7 @@ def tone(state: str) -> str:
 
 def by_urgency(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Rows that have a `tone`, with the faults first."""
-    return sorted(rows, key=lambda row: ("bad", "warn", "busy", "good", "plain").index(row["tone"]))
+    return sorted(rows, key=lambda row: {"bad": 0, "warn": 1, "plain": 3}.get(row["tone"], 2))
 
 
 def plural(count: int, one: str, many: str | None = None) -> str:

@@ -11,7 +11,7 @@ history.replaceState(null, "", address);
 function renew(fresh) {
   for (const part of document.querySelectorAll("[data-live]")) {
     const next = fresh.getElementById(part.id);
-    const inUse = part.querySelector("details[open], :focus-visible, :active");
+    const inUse = part.querySelector("details[open], :active");
     if (part.isConnected && next && !inUse && !part.isEqualNode(next)) part.replaceWith(next);
   }
 }

@@ -68,9 +68,11 @@ def false_alarm_rates(store: Store) -> dict[str, Any]:
     watches it or it raised an alarm.
     """
     counts: dict[str, Counter[bool | None]] = defaultdict(Counter)
-    recent = select(Alarm.camera, AlarmMark.genuine).outerjoin(AlarmMark).where(Alarm.raised_at >= now() - WINDOW)
+    # Grouped by camera first, SQLite would walk that index over all time.
+    keys = AlarmMark.genuine, Alarm.camera
+    recent = select(*keys, func.count()).join_from(Alarm, AlarmMark, isouter=True).group_by(*keys)
     with store.read() as session:
-        for (camera, genuine), count in Counter(map(tuple, session.connection().execute(recent))).items():
+        for genuine, camera, count in session.execute(recent.where(Alarm.raised_at >= now() - WINDOW)):
             counts[camera][genuine] = count
         assigned = set(session.scalars(select(Assignment.camera)))
         first = session.scalar(select(func.min(Alarm.raised_at))) or now()

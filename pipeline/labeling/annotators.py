@@ -4,11 +4,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime
-from itertools import groupby, permutations
+from itertools import combinations, groupby
 from secrets import token_hex
 from typing import Any
 
-from sqlalchemy import exists, func, select
+from sqlalchemy import case, exists, func, select
 from sqlalchemy.orm import aliased
 
 from pipeline.core.detections import Detections
@@ -85,29 +85,31 @@ def _login(name: str) -> str:
 
 def _tally(store: Store, since: datetime | None) -> dict[str, Counter[str]]:
     tallies: dict[str, Counter[str]] = defaultdict(Counter)
+    recent = [Opinion.submitted_at >= since] if since else []
+    rushed = case((Opinion.rushed, Opinion.frame_id))
+    counts = select(Opinion.annotator, func.count(Opinion.frame_id.distinct()), func.count(rushed.distinct()))
     other = aliased(Opinion)
-    recent = [Opinion.frame_id.in_(select(other.frame_id).where(other.submitted_at >= since))] if since else []
-    frames = select(Opinion.annotator, func.count(Opinion.frame_id.distinct())).group_by(Opinion.annotator)
     doubled = exists().where(other.frame_id == Opinion.frame_id, other.annotator != Opinion.annotator)
     was_reviewed = exists().where(Review.frame_id == Opinion.frame_id, Review.reviewer.is_not(None))
+    compared = select(Opinion.frame_id).where(*recent, doubled | was_reviewed).correlate(None)
     settled = select(Annotation.frame_id, Annotation.boxes).join(Opinion, Opinion.frame_id == Annotation.frame_id)
     with store.read() as session:
-        for key, query in {"frames": frames, "rushed": frames.where(Opinion.rushed)}.items():
-            for login, count in session.execute(query.where(*recent)):
-                tallies[login][key] = count
-        reviewed = dict(session.execute(settled.where(was_reviewed, *recent)).all())
-        compared = session.scalars(select(Opinion).where(doubled | was_reviewed, *recent).order_by(Opinion.frame_id))
-        for frame, opinions in groupby(compared, key=lambda opinion: opinion.frame_id):
-            _compare(latest_of_each(opinions), reviewed.get(frame), tallies)
+        for login, frames, hasty in session.execute(counts.where(*recent).group_by(Opinion.annotator)):
+            tallies[login].update(frames=frames, rushed=hasty)
+        reviewed = dict(session.execute(settled.where(*recent, was_reviewed)).all())
+        opinions = session.scalars(select(Opinion).where(Opinion.frame_id.in_(compared)).order_by(Opinion.frame_id))
+        for frame, own in groupby(opinions, key=lambda opinion: opinion.frame_id):
+            _compare(latest_of_each(own), reviewed.get(frame), tallies)
     return tallies
 
 
 def _compare(
     boxes: dict[str, Detections], reviewed: list[dict[str, Any]] | None, tallies: dict[str, Counter[str]]
 ) -> None:
-    for login, partner in permutations(boxes, 2):
-        mine, theirs = match(boxes[login], boxes[partner])
-        tallies[login].update(matched=int(mine.sum() + theirs.sum()), compared=len(mine) + len(theirs))
+    for pair in combinations(boxes, 2):
+        mine, theirs = match(boxes[pair[0]], boxes[pair[1]])
+        for login in pair:
+            tallies[login].update(matched=int(mine.sum() + theirs.sum()), compared=len(mine) + len(theirs))
     for login in boxes:
         tallies[login]["doubled"] += len(boxes) > 1
         if reviewed is not None:

@@ -23,7 +23,7 @@ from pipeline.store.tables.base import now
 from pipeline.store.tables.cameras import CameraState
 from pipeline.store.tables.erasures import Erasure
 from pipeline.store.tables.frames import Annotation, Frame
-from pipeline.store.tables.labeling import Opinion
+from pipeline.store.tables.labeling import Opinion, Review
 from pipeline.store.tables.release import Judgement
 from pipeline.web.console import answers
 from pipeline.web.console.access import cookie_name
@@ -144,10 +144,22 @@ def test_the_pace_leaves_out_imports_and_agreement_leaves_out_old_work(store):
             add(store, Annotation(frame_id=str(number), boxes=[], covers=[], author=author))
     pace = labelling_pace(store)
     assert [pace[key] for key in ("arriving", "labelling", "backlog", "days_to_clear")] == [3, 1, 2, 2]
-    for frame, days in (("0", 0), ("1", 9)):
-        opinion = {"frame_id": frame, "annotation": 1, "annotator": "li", "boxes": [], "rushed": False}
-        add(store, Opinion(**opinion, submitted_at=now() - timedelta(days=days)))
-    assert [annotator_figures(store, since)[0]["frames"] for since in (None, now() - timedelta(days=7))] == [2, 1]
+    box = {"label": "head", "box": [0, 0, 1, 1]}
+    for frame, annotator, days, boxes in (
+        ("0", "li", 0, [box]),
+        ("0", "wu", 0, [box]),
+        ("1", "li", 9, [box]),
+        ("1", "wu", 9, []),
+        ("3", "li", 0, []),
+    ):
+        opinion = {"frame_id": frame, "annotation": ord(annotator[0]), "annotator": annotator, "rushed": not boxes}
+        add(store, Opinion(**opinion, boxes=boxes, submitted_at=now() - timedelta(days=days)))
+    ever, lately = (annotator_figures(store, since)[0] for since in (None, now() - timedelta(days=7)))
+    assert [ever[key] for key in ("frames", "doubled", "agreement", "rushed")] == [3, 2, 0.667, 1]
+    assert [lately[key] for key in ("frames", "doubled", "agreement", "rushed")] == [2, 1, 1, 1]
+
+    add(store, Review(frame_id="0", cause="rushed", boxes=[], state="sent", reviewer="ann"))
+    assert [annotator_figures(store)[0][key] for key in ("reviewed", "overruled")] == [1, 1]
 
 
 @pytest.mark.parametrize(

@@ -22,4 +22,6 @@ lint: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --no-compile --constraint constraints.txt --editable '.[dev]'
+	@# On all cores, unlike pip. A few libraries hold files for a newer Python, which fail here and do no harm.
+	@$(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv pipeline flows || true
 	touch $@

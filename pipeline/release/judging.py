@@ -4,6 +4,7 @@ A plant is busier or emptier than the test set by the hour, so the yardstick is 
 by the change that the gate measured. Evidence is counted in people, since the frames of one person repeat each other.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -122,9 +123,18 @@ class Judge:
 
 def _chance(few: int, many: int, ratio: float) -> float:
     """The chance of `few` or fewer against `many`, if the first truly comes `ratio` times as often as the second."""
-    from scipy.special import betainc  # slow, and needed only during a rollout
-
-    return float(betainc(many, few + 1, 1 / (1 + ratio))) if many else 1.0
+    # A binomial tail. SciPy has it, but loading that would take `status` a third longer.
+    if not many:
+        return 1.0
+    total = few + many
+    if few > total * ratio / (1 + ratio):  # sum the tail whose terms shrink
+        return 1 - _chance(many - 1, few + 1, 1 / ratio)
+    ways = math.lgamma(total + 1) - math.lgamma(few + 1) - math.lgamma(many + 1)
+    chance = term = math.exp(ways + few * math.log(ratio) - total * math.log1p(ratio))
+    while few and term > chance * 1e-15:
+        term *= few / (total - few + 1) / ratio
+        chance, few = chance + term, few - 1
+    return chance
 
 
 def _weigh(chance: float, text: str) -> Iterator[Finding]:

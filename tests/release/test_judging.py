@@ -1,8 +1,12 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import binom
 
 from pipeline.core.messages import Comparison, Tally, Trial
 from pipeline.core.settings.rollout import Rollout
 from pipeline.evaluation.verdict import Figures, Verdict
+from pipeline.release import judging
 from pipeline.release.judging import Judge, Pooled
 
 USUAL = {"boxes": 2000, "heads": 20, "people": 200, "bare": 4, "latency_ms": 100, "timed": 50}
@@ -59,3 +63,10 @@ def test_verdict_without_predictions_expects_no_change():
 @pytest.mark.parametrize(("new", "old", "found"), [(140, 100, []), (160, 100, ["breach"]), (170, 160, [])])
 def test_frame_budget_counts_unless_the_champion_breaks_it_as_much(new, old, found):
     assert levels({"latency_ms": new}, {"latency_ms": old}, {}, budget_ms=150) == found
+
+
+@given(st.integers(0, 10**6), st.integers(-3000, 3000), st.floats(0.01, 100))
+def test_the_chance_of_a_gap_is_the_binomial_tail(many, gap, ratio):
+    for few, other in ((max(0, round(many * ratio) + gap), many), (abs(gap) % 9, many % 9)):
+        expected = binom.cdf(few, few + other, ratio / (1 + ratio))
+        assert judging._chance(few, other, ratio) == pytest.approx(expected, rel=1e-5, abs=1e-12)

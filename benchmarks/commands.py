@@ -28,9 +28,11 @@ from pipeline.core.detections import Detections
 from pipeline.core.workspace import Workspace
 from pipeline.datasets.history import list_versions
 from pipeline.mining.tallies import TALLY_FILE
+from pipeline.simulation.scenes import draw_scene
 from pipeline.store.store import Store
 from tests.support.coco import coco_results, coco_truth, sample
 from tests.support.devices import webhook_receiver
+from tests.support.footage import write_still
 from tests.support.photos import yolo_folder
 
 SIZES = {
@@ -43,7 +45,7 @@ COMPANY = """
 --help
 status
 cameras list
-cameras add new-1 ../photos/images/train --plant plant-1
+cameras add new-1 ../stills --plant plant-1
 cameras import ../cameras.csv
 cameras edit new-1 --area hall
 cameras check new-1
@@ -66,20 +68,20 @@ fleet status
 fleet enroll new-1 --hub-url http://127.0.0.1:1
 fleet assign new-1 gate-1
 fleet revoke new-1
-trace edge-2
 alarms list
 alarms show {alarm}
 alarms mute gate-1 --for 1h --reason tour
 alarms mutes
 alarms unmute 1
 users add li --role viewer
+users add wei --role viewer
 users list
 users role li engineer
 users reset li
 users remove li
 notices webhook
 notices list
-drill gate-1 --from 2025-03-01T14:05 --to 14:15
+drill gate-1 --recording ../stills
 data versions
 """
 LAB = """
@@ -89,6 +91,7 @@ data versions --create
 data import ../more-photos
 data versions --create
 data diff {first} {last}
+trace {last}
 data export ../exported --format coco
 data restore {first} ../old-version
 backup ../backups
@@ -120,6 +123,8 @@ def prepare(work, size):
     count, random = size["photos"], np.random.default_rng(0)
     yolo_folder(work / "photos", {f"train/{seed}": seed for seed in range(count)})
     yolo_folder(work / "more-photos", {f"train/{seed}": seed for seed in range(count, count + count // 100)})
+    for second in range(12):
+        write_still(work / "stills" / f"202503011405{second:02}.jpg", draw_scene(0, random)[0])
     sheet = (f"sheet-{n},plant-1,rtsp://127.0.0.1:1/{n}\n" for n in range(size["cameras"] // 10))
     (work / "cameras.csv").write_text("name,plant,url\n" + "".join(sheet))
     corners = random.uniform(0, 150, (count, 6, 2))
@@ -160,7 +165,7 @@ def time_all(work, size, parts):
     with webhook_receiver() as (url, _):
         for folder, script in map(scripts.get, parts):
             for line in script.strip().splitlines():
-                if "{first}" in line:
+                if "{last}" in line:
                     first, *_, last = list_versions(Store(Workspace(work / folder)))
                     facts |= {"first": first["id"], "last": last["id"]}
                 clock, cpu, error = run(work / folder, line.format(**facts), typed=url)

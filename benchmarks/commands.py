@@ -104,7 +104,7 @@ sweep --truth ../truth.json --predictions ../candidate.json
 gate --truth ../truth.json --champion ../champion.json --candidate ../candidate.json
 """
 SERVED = """
-up --no-scheduler
+up
 doctor
 annotators add li
 annotators list
@@ -157,7 +157,8 @@ def time_status(company):
 
 
 def time_all(work, size, parts):
-    report_in(Store(Workspace(work / "company")))
+    if "company" in parts:
+        report_in(Store(Workspace(work / "company")))
     (work / "lab").mkdir(exist_ok=True)
     facts = {"newest": size["models"], "rolling": size["models"] - 1, "alarm": name(0)[:32]}
     scripts = {"company": ("company", COMPANY), "lab": ("lab", LAB), "served": ("lab", SERVED)}

@@ -18,6 +18,7 @@ from pipeline.core.settings.params import Params
 from pipeline.core.settings.site import Site
 
 STATE_FOLDER = ".helmetloop"
+SITE_MEMO = "site.json"
 WORKER_MARK = "worker"
 
 
@@ -74,7 +75,7 @@ class Workspace:
     @cached_property
     def site(self) -> Site:
         """`site.yaml`."""
-        return read_settings(self.root / "site.yaml", Site)
+        return read_settings(self.root / "site.yaml", Site, self.root / STATE_FOLDER / SITE_MEMO)
 
     @cached_property
     def params(self) -> Params:

@@ -1,21 +1,29 @@
 """How the labelling stands, from the catalog alone."""
 
-from typing import Any
+from typing import Any, get_args
 
-from sqlalchemy import exists, func, select
+from sqlalchemy import ColumnElement, exists, func, select
 
 from pipeline.store.store import Store
 from pipeline.store.tables.frames import Annotation
-from pipeline.store.tables.labeling import PROJECT, REVIEW, LabelTask, Opinion, Review, WithdrawnFrame
+from pipeline.store.tables.labeling import PROJECT, REVIEW, LabelTask, Opinion, Review, TaskState, WithdrawnFrame
 
 
 def queue_state(store: Store) -> dict[str, int]:
     """How many tasks were `waiting`, `labelled`, `skipped` and `invalid` at the last sync, and how many `to_review`."""
-    of_frames = (LabelTask.project == PROJECT, LabelTask.frame_id.is_not(None))
+    ours, has_frame = LabelTask.project == PROJECT, LabelTask.frame_id.is_not(None)
     with store.read() as session:
-        by_state = select(LabelTask.state, func.count()).where(*of_frames).group_by(LabelTask.state)
-        counts: dict[str, int] = dict(session.execute(by_state).all())
-    states = {state: counts.get(state, 0) for state in ("waiting", "labelled", "skipped", "invalid")}
+
+        def count(*conditions: ColumnElement[bool]) -> int:
+            return session.execute(select(func.count()).select_from(LabelTask).where(*conditions)).scalar_one()
+
+        # Nearly all are labelled, and a whole table is far quicker to count than most of one.
+        others = count(LabelTask.project == REVIEW) + count(ours, LabelTask.state == "labelled", ~has_frame)
+        others += sum(count(ours, LabelTask.state == state) for state in get_args(TaskState) if state != "labelled")
+        states = {
+            state: count() - others if state == "labelled" else count(ours, has_frame, LabelTask.state == state)
+            for state in ("waiting", "labelled", "skipped", "invalid")
+        }
     return states | {"to_review": open_reviews(store)}
 
 

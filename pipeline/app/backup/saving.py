@@ -21,6 +21,7 @@ from pipeline.app.backup.vault import Backup, Vault
 from pipeline.app.layout import MATCHER, REPORTS
 from pipeline.core.errors import UserError
 from pipeline.core.progress import Progress
+from pipeline.core.workspace import SITE_MEMO
 from pipeline.datasets.importing import SCRATCH_FOLDER
 from pipeline.datasets.objects import open_objects
 from pipeline.datasets.programs import git
@@ -41,7 +42,7 @@ from pipeline.store.tables.models import Model
 CATALOG_FILE = "catalog.db"
 _COPIED_OTHERWISE = (CATALOG_FILE, "blobs", "dvc")
 _MADE_AGAIN = ("bundles", "checkpoints", "leases", "logs", "prefect", "processes", "runs", str(REPORTS), SCRATCH_FOLDER)
-_LEFT_OUT = {*_COPIED_OTHERWISE, *_MADE_AGAIN, "contact-sheet.jpg", TALLY_FILE, VAULTS_FILE}
+_LEFT_OUT = {*_COPIED_OTHERWISE, *_MADE_AGAIN, "contact-sheet.jpg", SITE_MEMO, TALLY_FILE, VAULTS_FILE}
 _PASSING = (".lock", "-wal", "-shm", "-journal")
 
 

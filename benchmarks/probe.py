@@ -52,7 +52,7 @@ class Probe:
 
 def train(photos, steps, seed):
     torch.manual_seed(seed)
-    model = EfficientDet(SETTINGS, CLASSES)
+    model = EfficientDet(SETTINGS, CLASSES, Backbone(SETTINGS, pretrained=False))
     model.backbone = Features()
     model.to(memory_format=torch.channels_last)
     criterion, optimizer = DetectionLoss(TrainSettings()), torch.optim.AdamW(model.parameters(), weight_decay=0.05)

@@ -121,21 +121,24 @@ def preview(store: Store, request: Request) -> dict[str, Any]:
 
 
 def _trained_models(store: Store, frames: set[str]) -> list[dict[str, Any]]:
-    """Each with how many of the frames it was trained on. With none, it started from the weights of one that was."""
+    """Each with how many of the frames it was trained on.
+
+    With none, it started from or was taught by one that was, or its teacher may have labelled one of them for it.
+    """
     trained_on = versions_holding(store, frames, "train")
     with store.read() as session:
         models = session.scalars(select(Model).where(Model.dataset.is_not(None)).order_by(Model.created_at)).all()
+        added = select(func.min(Frame.added_at)).where(Frame.split == "train")
+        firsts = list(filter(None, (session.scalar(added.where(Frame.id.in_(ids))) for ids in in_batches(frames))))
     listed, weights = [], set[str]()
     for model in models:
         count = trained_on.get(str(model.dataset), 0)
-        if count or (weights and _warm_start(store, model.id) in weights):
+        lineage = Manifest.model_validate_json(store.artifacts.get(model.id)).lineage
+        distilled = lineage.teacher and any(first <= model.created_at for first in firsts)
+        if count or distilled or not weights.isdisjoint((lineage.warm_start, lineage.teacher)):
             listed.append({"model": model.id, "mlflow_version": model.mlflow_version, "frames": count})
             weights.add(model.weights)
     return listed
-
-
-def _warm_start(store: Store, model: str) -> str | None:
-    return Manifest.model_validate_json(store.artifacts.get(model)).lineage.warm_start
 
 
 def _find_frame(session: Session, text: str) -> str:

@@ -161,7 +161,7 @@ def _editing(workspace: Workspace) -> Iterator[_Draft]:
             raise UserError(f"{path} has a key twice in one place. Remove one.") from None
         yield draft
         editor.dump(document, output)
-        check_settings(yaml.safe_load(output.getvalue()), Site, str(path))
+        check_settings(yaml.load(output.getvalue(), yaml.CSafeLoader), Site, str(path))
         workspace.secrets.update(draft.passwords)
         write_atomically(path, output.getvalue())
 

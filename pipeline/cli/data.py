@@ -226,7 +226,7 @@ def _show_erasure(result: dict[str, Any], as_json: bool) -> None:
         ("Dataset versions", counted({f"in {id[:12]}": count for id, count in result["versions"].items()})),
     ]
     for model in result["models"]:
-        how = f"trained on {model['frames']} of them" if model["frames"] else "started from a model trained on them"
+        how = f"trained on {model['frames']} of them" if model["frames"] else "may have learnt them through another"
         rows.append(("Model, kept", f"{model['model'][:12]}, {how}"))
     print_table(("", ""), [*rows, *(("Out of reach", place) for place in result["unreached"])])
     if result["erased"]:

@@ -24,6 +24,7 @@ from pipeline.datasets.importing import import_photos
 from pipeline.datasets.programs import dvc
 from pipeline.datasets.restoring import restore_version
 from pipeline.datasets.versions import create_version, labelled_records, load_samples
+from pipeline.inference.bundle import Bundle
 from pipeline.release.registry import register_candidate
 from pipeline.services.addresses import client_environment, endpoint
 from pipeline.store.erased import is_erased
@@ -122,6 +123,22 @@ def test_a_versioned_frame_leaves_every_file_and_its_old_version_still_opens(con
     again = import_photos(store, folder)
     assert ["erased by `data forget`" in problem for problem in again.report.problems] == [True, True]
     assert frame_ids(store) == {hash_bytes(kept)}
+
+
+def test_models_that_a_teacher_may_have_taught_the_frames_are_listed(site, tmp_path):
+    def train(name, **lineage):
+        plain = colour_bundle(tmp_path / name)
+        lineage = plain.manifest.lineage.model_copy(update={"preset": name, "dataset": "other", **lineage})
+        manifest = plain.manifest.model_copy(update={"lineage": lineage})
+        bundle = Bundle.create(tmp_path / f"{name}-bundle", (plain.folder / "model.onnx").read_bytes(), manifest)
+        site.add_model(bundle, write_files(tmp_path, {f"{name}.weights": name}) / f"{name}.weights")
+        return bundle.id
+
+    train("before", teacher="starter")
+    frame = add_frame(site)
+    train("undistilled")
+    learners = [train("pupil", teacher="starter"), train("heir", warm_start=hash_bytes(b"pupil"))]
+    assert [model["model"] for model in preview(site, read_request(site, [frame]))["models"]] == learners
 
 
 def test_a_cameras_hour_takes_its_hard_cases_scenes_and_alarms_and_cannot_return(site):

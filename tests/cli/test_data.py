@@ -1,14 +1,22 @@
 import json
 
+import pytest
 from pycocotools.coco import COCO
+from typer.testing import CliRunner
 
+from pipeline.cli.data import app
+from pipeline.core.errors import UserError
+from pipeline.datasets.versions import load_samples
 from tests.support.photos import ROW, write_files, yolo_folder
 
 
-def test_import_version_diff_and_export(helmetloop, workspace, tmp_path):
-    def data(*arguments, fails=False):
-        return helmetloop("data", *arguments, cwd=workspace.root, fails=fails)
+def test_import_version_diff_and_export(workspace, tmp_path, monkeypatch):
+    def data(*arguments):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result
 
+    monkeypatch.chdir(workspace.root)
     first = yolo_folder(tmp_path / "first", {"a": 1, "b": 2}, ROW + "2 .5 .5 .5 .5", "[head, helmet, person]")
     result = json.loads(data("import", first, "--json").stdout)
     expected = {"images": 2, "boxes": {"helmet": 0, "head": 2}, "ignored": {"person": 2}, "problems": []}
@@ -22,7 +30,12 @@ def test_import_version_diff_and_export(helmetloop, workspace, tmp_path):
     exported = COCO(tmp_path / "out" / "annotations.json")
     assert [box["bbox"] for box in exported.anns.values()] == [[40, 30, 20, 40]] * 3
     assert all((tmp_path / "out" / image["file_name"]).is_file() for image in exported.imgs.values())
-    assert "not an empty folder" in data("export", first, fails=True).stderr
+    with pytest.raises(UserError, match="not an empty folder"):
+        data("export", first)
+
+    data("restore", old["id"][:6], tmp_path / "old")
+    assert load_samples(tmp_path / "old")[0] == old["id"]
+    assert "add --yes" in data("forget", first / "images/a.jpg").stderr
 
 
 def test_labels_without_images_fail_and_name_every_file(helmetloop, workspace, tmp_path):

@@ -37,7 +37,14 @@ class Champions:
         self._detectors: dict[str, Detector] = {}
         self._loading = threading.Lock()
         # A network's working memory is large: 113 frames at once would be no faster, and would not fit.
-        self._cores = threading.Semaphore(min(os.cpu_count() or 1, 8))
+        self._core_count = min(os.cpu_count() or 1, 8)
+        self._cores = threading.Semaphore(self._core_count)
+        self._asking: set[int] = set()
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether a frame given now would wait for a core."""
+        return len(self._asking) >= self._core_count
 
     def score(self, camera: Camera, pixels: Pixels) -> Scored:
         """Run the champion of the camera's fleet."""
@@ -54,8 +61,12 @@ class Champions:
                 self._detectors[model] = Detector(self._store.bundle(model), threads=1)
         detector = self._detectors[model]
         thresholds = detector.bundle.manifest.thresholds.at(camera.plant)
-        with self._cores:
-            candidates = detector.candidates(pixels, candidate_floor(thresholds))
+        self._asking.add(threading.get_ident())
+        try:
+            with self._cores:
+                candidates = detector.candidates(pixels, candidate_floor(thresholds))
+        finally:
+            self._asking.discard(threading.get_ident())
         return Scored(model, candidates, thresholds, apply_thresholds(candidates, thresholds))
 
 

@@ -68,8 +68,8 @@ class Examiner:
         self._count("held_out", moment)
         return False
 
-    def examine(self, frame: CameraFrame) -> None:
-        """Take a frame that `wants` asked for."""
+    def examine(self, frame: CameraFrame, *, live: bool = False) -> None:
+        """Take a frame that `wants` asked for. A `live` one gets no burst while other cameras wait for the model."""
         moment, ailment = frame.captured_at, self.monitor.examine(frame)
         opens_slot = slot_of(moment) not in self._notes.slots
         if opens_slot:
@@ -86,7 +86,7 @@ class Examiner:
             self._count("unhealthy", moment)
         elif (change := self._change(frame)) or still_heads.is_due(self._notes, moment):
             self._count("scored", moment)
-            self._mine(frame, change or Change())
+            self._mine(frame, change or Change(), live)
         else:
             self._count("unchanged", moment)
 
@@ -127,7 +127,7 @@ class Examiner:
         if chance and (row := store_drawn(self._store, camera, frame, chance)):
             self._audit_frames.append(row)
 
-    def _mine(self, frame: CameraFrame, change: Change) -> None:
+    def _mine(self, frame: CameraFrame, change: Change, live: bool) -> None:
         camera, moment, notes = self._camera, frame.captured_at, self._notes
         scored = self._champions.score(camera, frame.pixels)
         # A change inside the zone already says which boxes count.
@@ -140,7 +140,7 @@ class Examiner:
             signals.append(Hardness(DRIFT_STRENGTH, f"This camera's picture has changed. {CAUSES[drift.kind]}"))
         hardness = judge(watched.candidates, scored.thresholds, change, signals)
         rested = notes.last_burst_at is None or abs(moment - notes.last_burst_at) >= BURST_PAUSE
-        if hardness.score >= BURST_HARDNESS and rested:
+        if hardness.score >= BURST_HARDNESS and rested and not (live and self._champions.is_behind):
             notes.last_burst_at = moment
             hardness = judge(watched.candidates, scored.thresholds, change, signals + self._follow_burst(frame, inside))
         if hardness.score >= self._site.harvest.min_hardness:

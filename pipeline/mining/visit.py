@@ -62,7 +62,7 @@ class Visit:
         for sample in sample_stream(self._source, self._settings.sample_seconds, self._settings.watch_seconds):
             self._failure = sample if isinstance(sample, CameraError) else None
             if isinstance(sample, CameraFrame) and self._examiner.wants(sample.captured_at):
-                self._examiner.examine(sample)
+                self._examiner.examine(sample, live=True)
             del sample  # or every camera would hold its last picture while it waits for the next
             self._progress.save(**self._health(), checked_at=now())
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sqlalchemy import select
 
+from pipeline.cameras.sources import CameraFrame
 from pipeline.core.detections import HEAD, HELMET
 from pipeline.core.splits import split_of
 from pipeline.mining import budget, progress
@@ -129,6 +130,16 @@ def test_a_burst_finds_a_flip_between_keyframes_and_is_decoded_only_around_somet
     assert harvest(store)["scored"] == 2 and 2 < len(scored) <= 2 + 4
     [frame] = rows(store)
     assert frame.reason.startswith("One person flips between bare head and helmet")
+
+
+@pytest.mark.parametrize(("live", "behind", "bursts"), [(True, True, 0), (True, False, 1), (False, True, 1)])
+def test_a_burst_gives_way_to_waiting_live_cameras_only(site, monkeypatch, live, behind, bursts):
+    store, decoded = site(), []
+    monkeypatch.setattr(Champions, "is_behind", behind)
+    monkeypatch.setattr(CameraFrame, "burst", lambda _: decoded.append(1) or [])
+    examiner = progress.Progress(store, store.workspace.site.cameras[0], Champions(store)).examiner
+    examiner.examine(CameraFrame(scene(doubtful(11))[0], TRAIN, 0, "gate"), live=live)
+    assert len(decoded) == bursts and examiner.held_bytes
 
 
 def test_a_pending_challenger_is_asked_until_it_is_rejected(site, tmp_path):

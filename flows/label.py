@@ -18,7 +18,7 @@ def label() -> dict[str, Any]:
     store = open_store()
     server = endpoint(store.workspace, "label-studio")
     # Closures keep the server's login out of the parameters that Prefect records.
-    summary = step(lambda: sync_labels(store, server), name="sync")()
+    summary: dict[str, Any] = step(lambda: sync_labels(store, server), name="sync")()
     summary["taken_back"] = step(lambda: withdraw_unwanted(store, server), name="take back")()
     summary["drawn_anew"] = step(lambda: pre_draw(store, server), name="pre-draw")()
     summary |= step(lambda: queue_frames(store, server), name="queue")()

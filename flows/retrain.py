@@ -3,6 +3,7 @@
 from typing import Any
 
 from flows.common import job, open_store, step
+from flows.train import on_worker
 from pipeline.app.retrain import build_candidate
 from pipeline.app.retrain_inputs import has_labels, nothing_new, record_inputs
 from pipeline.app.retrain_triggers import check_triggers, recorded_attempt
@@ -28,4 +29,5 @@ def retrain(when_due: bool = False) -> dict[str, Any]:
             summary = {"reason": reason, "dataset": inputs.dataset, "frames": inputs.frames}
             if repeat := nothing_new(store, inputs):
                 return summary | repeat
-            return {**summary, **step(lambda commit: build_candidate(store, commit), name="reproduce")(inputs.commit)}
+            reproduce = step(lambda commit: build_candidate(store, commit, on_worker(store)), name="reproduce")
+            return {**summary, **reproduce(inputs.commit)}

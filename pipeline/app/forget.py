@@ -18,6 +18,7 @@ from pipeline.app.backup.journal import write_journals
 from pipeline.app.camera_check import default_sheet
 from pipeline.app.forget_plan import Request, preview
 from pipeline.app.forget_reports import erase_from_mlflow, erase_from_reports
+from pipeline.app.training_worker import check_worker_is_clean
 from pipeline.core.errors import UserError
 from pipeline.core.progress import Progress
 from pipeline.datasets.importing import IMPORT_LEASE, SCRATCH_FOLDER
@@ -134,6 +135,8 @@ def _erase_from_retrains(store: Store, frames: set[str], left: Leftovers, progre
             left.pending.append("Dataset versions: a retrain is running, and may hold a copy.")
             return
         shutil.rmtree(store.workspace.state / "runs" / "checkouts", ignore_errors=True)  # of a killed retrain
+        with left.step("The training worker"):
+            check_worker_is_clean(store)
         with left.step("Dataset versions"):
             purge_versions(store, frames, progress)
         with left.step("Reports"):

@@ -4,6 +4,7 @@ import json
 import logging
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +32,11 @@ WORST_FIRST = ("fail", "inconclusive", "pass")
 RESULTS = ("dvc.lock", "reports/gate.json")
 
 
-def build_candidate(store: Store, commit: str) -> dict[str, Any]:
+def build_candidate(store: Store, commit: str, elsewhere: Callable[[Path], None] | None = None) -> dict[str, Any]:
     """Run `dvc repro` at `commit`, then tag each judged bundle `model-<id>` and register it.
 
     The caller holds the retrain lease. After a kill, DVC's run cache restores the finished stages,
-    and training resumes from its checkpoint.
+    and training resumes from its checkpoint. `elsewhere` has another machine do the `dvc repro` of a checkout.
     """
     runs = store.workspace.state / "runs"
     shutil.rmtree(runs / "checkouts", ignore_errors=True)  # of killed runs
@@ -44,9 +45,10 @@ def build_candidate(store: Store, commit: str) -> dict[str, Any]:
         folder = Path(scratch)
         checkout(store.workspace, commit, folder)
         (folder / "dvc.lock").unlink(missing_ok=True)  # an experiment's would pass its empty gate off as done
-        for line in dvc_lines(folder, "repro", environment={CHECKPOINTS_VARIABLE: str(runs / "checkpoints")}):
-            if line.startswith(STAGE_PREFIX):
-                log.info("%s", line.removeprefix(STAGE_PREFIX))
+        if elsewhere:
+            elsewhere(folder)
+        else:
+            reproduce(folder, runs / "checkpoints")
         shutil.rmtree(runs / "checkpoints", ignore_errors=True)
 
         verdicts = [Verdict.read(fleet) for fleet in sorted((folder / REPORTS / "gate").iterdir())]
@@ -63,6 +65,13 @@ def build_candidate(store: Store, commit: str) -> dict[str, Any]:
     }
     worst = min((verdict.verdict for verdict in verdicts), key=WORST_FIRST.index)
     return registered[0] | {"commit": result, "gate": worst, "fleets": fleets, "int8": trials}
+
+
+def reproduce(folder: Path, checkpoints: Path, *options: str) -> None:
+    """Run `dvc repro` in a checkout, and log its stages' progress."""
+    for line in dvc_lines(folder, "repro", *options, environment={CHECKPOINTS_VARIABLE: str(checkpoints)}):
+        if line.startswith(STAGE_PREFIX):
+            log.info("%s", line.removeprefix(STAGE_PREFIX))
 
 
 def _register(store: Store, folder: Path, bundle: Bundle, commit: str, verdicts: list[Verdict]) -> dict[str, Any]:

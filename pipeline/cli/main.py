@@ -26,6 +26,7 @@ from pipeline.cli import (
     trace,
     train,
     users,
+    worker,
     workspace,
 )
 from pipeline.cli.output import note
@@ -38,7 +39,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (demo, workspace, services, run, train, detect, evaluate, drill, trace, backup):
+for module in (demo, workspace, services, worker, run, train, detect, evaluate, drill, trace, backup):
     app.add_typer(module.app)
 for name, module in {
     "cameras": cameras,

@@ -1,12 +1,16 @@
 """`up`, `down` and `doctor`."""
 
+import sys
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pipeline.cli.output import JsonFlag, note, print_json, print_table
 from pipeline.core.errors import UserError
+
+if TYPE_CHECKING:
+    from pipeline.core.workspace import Workspace
 
 app = typer.Typer()
 
@@ -14,9 +18,12 @@ app = typer.Typer()
 @app.command()
 def up(
     scheduler: Annotated[bool, typer.Option(help="Run the flows on the schedules in site.yaml.")] = True,
+    foreground: Annotated[
+        bool, typer.Option("--foreground", help="Stay and restart what dies, for systemd or a container.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Start Prefect, MLflow, Label Studio, the hub and the scheduler, and print their addresses and logins.
+    """Start Prefect, MLflow, Label Studio, the console and the scheduler, and print their addresses and logins.
 
     Run it again to see the logins, or to restart what died.
 
@@ -24,22 +31,38 @@ def up(
     Example:
       helmetloop up
     """
+    import signal
+
     from pipeline.core.workspace import Workspace
     from pipeline.services import lifecycle
-    from pipeline.services.addresses import known_endpoint
 
     workspace = Workspace.find()
+    if foreground:  # its output goes to a journal, so it prints no login
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        lifecycle.keep_up(workspace, scheduler=scheduler, report=note)
     rows = []
     for service in lifecycle.up(workspace, scheduler=scheduler, report=note):
-        login = known_endpoint(workspace, service.name) if service.managed and service.url else None
-        rows.append(asdict(service) | {"username": login and login.username, "password": login and login.password})
+        username, password = _login(workspace, service.name) if service.managed and service.url else (None, None)
+        rows.append(asdict(service) | {"username": username, "password": password})
     if as_json:
         print_json(rows)
         return
     columns = ("name", "state", "url", "username", "password")
     print_table(("Service", "State", "Address", "User", "Password"), ([row[key] for key in columns] for row in rows))
+    note(f"The console is at {next(row['url'] for row in rows if row['name'] == 'hub')}.")
     if not workspace.site.services.prefect:
         note("Prefect's page asks for one word: USER:PASSWORD.")
+
+
+def _login(workspace: "Workspace", name: str) -> tuple[str | None, str | None]:
+    from pipeline.app.users import first_login
+    from pipeline.services.addresses import known_endpoint
+    from pipeline.store.store import Store
+
+    if name == "hub":
+        return first_login(Store(workspace)) or (None, None)
+    server = known_endpoint(workspace, name)
+    return server.username, server.password
 
 
 @app.command()
@@ -62,7 +85,7 @@ def down(as_json: JsonFlag = False) -> None:
 
 @app.command()
 def doctor(as_json: JsonFlag = False) -> None:
-    """Check the settings, git, disk, starter model and services, and say how to fix each fault.
+    """Check the settings, git, disk, starter model, stores, services and workers, and say how to fix each fault.
 
     \b
     Example:

@@ -94,6 +94,11 @@ class Workspace:
         """Whether this is the folder of a `helmetloop worker`, whose settings are only a copy of the hub's."""
         return (self.state / WORKER_MARK).exists()
 
+    def require_hub(self) -> None:
+        """Raise `UserError` in a worker's folder, for work that needs the hub's keys or history."""
+        if self.is_worker:
+            raise UserError(f"{self.root} is a worker's folder. Run this on the hub.")
+
     @property
     def secrets(self) -> Secrets:
         """Passwords, tokens and keys."""

@@ -61,6 +61,11 @@ class Examiner:
         """Of the pictures that wait for `save`."""
         return sum(len(case.row["jpeg"]) for case in self._cases)
 
+    @property
+    def holds_pictures(self) -> bool:
+        """Whether `save` has any to add."""
+        return bool(self._cases or self._audit_frames)
+
     def wants(self, moment: datetime) -> bool:
         """Decided from the time alone, so most frames of val and test hours are not even decoded."""
         if self._is_train(moment) or slot_of(moment) not in self._notes.slots or self._audit.frame_chance(moment):

@@ -1,5 +1,6 @@
 """One harvest: read each camera, in any order or all at once, then spend the budget."""
 
+from collections.abc import Collection
 from typing import Any
 
 from pipeline.core.errors import UserError
@@ -9,7 +10,10 @@ from pipeline.mining.champions import Champions
 from pipeline.mining.examiner import COUNTS
 from pipeline.mining.status import drift_alerts
 from pipeline.mining.visit import Visit
+from pipeline.store.catalog import insert
 from pipeline.store.store import Store
+from pipeline.store.tables.base import now
+from pipeline.store.tables.cameras import CameraState
 
 MAX_STAGGER_SECONDS = 10
 
@@ -17,9 +21,12 @@ MAX_STAGGER_SECONDS = 10
 class Harvest:
     """Call `read` for each of `cameras`, from as many threads as there are cameras, and then `select`."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, plants: Collection[str] | None = None) -> None:
+        """With `plants`, only their cameras are read here."""
         self._store = store
-        self._cameras = {camera.name: camera for camera in store.workspace.site.cameras if camera.enabled}
+        self._enabled = [camera for camera in store.workspace.site.cameras if camera.enabled]
+        self._cameras = {camera.name: camera for camera in self._enabled if plants is None or camera.plant in plants}
+        self._still_reading: list[str] = []
         self._reports: list[dict[str, Any]] = []
         self._champions = Champions(store)
 
@@ -41,6 +48,22 @@ class Harvest:
         self._reports.append(report)
         return report
 
+    def take_over(self, plant: str, reports: list[dict[str, Any]] | None) -> None:
+        """Count what a plant's worker has `read`, or None if it has not finished."""
+        if reports is None:
+            self._still_reading.append(plant)
+        self._reports.extend(reports or ())
+
+    def give_up(self, plant: str, cause: str) -> None:
+        """Record that a plant's worker read nothing. Its cameras then hold back no budget from the others."""
+        health = {"state": "unreachable", "cause": cause}
+        state = health | {"checked_at": now(), "unread_from": None}
+        with self._store.write() as session:
+            for name in (camera.name for camera in self._enabled if camera.plant == plant):
+                row = insert(session, CameraState).values(name=name, reader="", **state)
+                session.execute(row.on_conflict_do_update(index_elements=["name"], set_=state))
+                self._reports.append({"camera": name, **health, **dict.fromkeys(COUNTS, 0), "problems": []})
+
     def select(self) -> dict[str, Any]:
         """Keep the hard cases that the budget allows by now, and sum up this harvest."""
         hard = spend_budget(self._store)
@@ -57,4 +80,5 @@ class Harvest:
             "drifting": [{key: alert[key] for key in ("camera", "cause")} for alert in drift_alerts(self._store)],
             "failed": [{key: report[key] for key in ("camera", "state", "cause")} for report in failed],
             "problems": [problem for report in reports for problem in report["problems"]],
+            "still_reading": sorted(self._still_reading),
         }

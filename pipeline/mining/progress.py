@@ -37,7 +37,7 @@ class Progress:
         self._store, self._camera, self._reader = store, camera.name, uuid.uuid4().hex
         self.cursors: dict[str, Row] = {}
         self._saved_at = time.monotonic()
-        with _one_writer, store.write() as session:
+        with _one_writer, store.write(alone=False) as session:
             claim = insert(session, CameraState).values(name=camera.name, reader=self._reader)
             session.execute(claim.on_conflict_do_update(index_elements=["name"], set_={"reader": self._reader}))
         self.examiner = Examiner(store, camera, champions)  # after the claim, so that no later save is missed
@@ -79,7 +79,8 @@ class Progress:
     @contextmanager
     def _transaction(self, state: Row) -> Iterator[Session]:
         mine = update(CameraState).where(CameraState.name == self._camera, CameraState.reader == self._reader)
-        with _one_writer, self._store.write() as session:
+        # Without pictures only this camera's rows change, so a plant on a slow link need not hold up the others.
+        with _one_writer, self._store.write(alone=self.examiner.holds_pictures) as session:
             if not session.scalar(mine.values(reader=self._reader, **state).returning(CameraState.name)):
                 raise Superseded
             yield session

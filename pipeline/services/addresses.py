@@ -30,7 +30,8 @@ def endpoint(workspace: Workspace, name: str) -> Endpoint:
 
 def client_environment(workspace: Workspace) -> dict[str, str]:
     """What points Prefect's and MLflow's clients at the servers. Set it before importing them. It holds secrets."""
-    prefect, mlflow = known_endpoint(workspace, "prefect"), known_endpoint(workspace, "mlflow")
+    prefect = known_endpoint(workspace, "prefect")
+    mlflow = Endpoint("") if workspace.is_worker else known_endpoint(workspace, "mlflow")
     exempt = (os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or "").split(",")
     no_proxy = "*" if exempt == ["*"] else ",".join(filter(None, dict.fromkeys([*exempt, "127.0.0.1"])))
     variables = {

@@ -9,6 +9,7 @@ from functools import partial
 import httpx
 
 from pipeline.core.errors import UserError
+from pipeline.core.settings.services import Endpoint
 from pipeline.core.workspace import STATE_FOLDER, Workspace
 from pipeline.inference.bundle import Bundle
 from pipeline.inference.detector import Detector
@@ -19,6 +20,9 @@ from pipeline.services.addresses import endpoint, existing_url
 from pipeline.services.lifecycle import SCHEDULER, ServiceState, cause_of_death, states
 from pipeline.services.ports import check_port
 from pipeline.services.processes import log_path
+from pipeline.store.bucket import Bucket
+from pipeline.store.catalog import REVISION
+from pipeline.store.store import Store
 
 MIN_FREE_GB = 2
 LOGIN_PROBES = {"prefect": "/api/admin/version", "mlflow": "/api/2.0/mlflow/experiments/search?max_results=1"}
@@ -40,14 +44,13 @@ class Finding:
 def examine(workspace: Workspace) -> list[Finding]:
     """Run every check. Those that depend on `site.yaml` are left out while it is unreadable."""
     site = _run("site.yaml", lambda: f"{len(workspace.site.cameras)} cameras")
-    findings = [
-        site,
-        _run("params.yaml", lambda: f"classes: {', '.join(workspace.params.classes)}"),
-        _run("git", partial(_check_git, workspace)),
-        _run("disk space", partial(_check_disk, workspace)),
-        _run("starter model", _check_starter),
-    ]
+    findings = [site, _run("disk space", partial(_check_disk, workspace)), _run("starter model", _check_starter)]
+    if not workspace.is_worker:
+        findings.append(_run("params.yaml", lambda: f"classes: {', '.join(workspace.params.classes)}"))
+        findings.append(_run("git", partial(_check_git, workspace)))
     if site.ok:
+        findings += [_run(name, partial(check, workspace)) for name, check in _shared_checks(workspace).items()]
+    if site.ok and not workspace.is_worker:
         if not existing_url(workspace, "label-studio"):
             findings.append(_run("Label Studio install", _check_install))
         try:
@@ -62,6 +65,35 @@ def _run(name: str, check: Callable[[], str]) -> Finding:
         return Finding(name, True, check())
     except (UserError, OSError) as error:
         return Finding(name, False, str(error))
+
+
+def _shared_checks(workspace: Workspace) -> dict[str, Callable[[Workspace], str]]:
+    site, checks = workspace.site, dict[str, Callable[[Workspace], str]](catalog=_check_catalog)
+    if site.storage.bucket:
+        checks["bucket"] = _check_bucket
+    for plant in [*site.workers.plants, *[None] * site.workers.training]:
+        checks[site.workers.pool(plant)] = partial(_check_pool, pool=site.workers.pool(plant))
+    return checks
+
+
+def _check_catalog(workspace: Workspace) -> str:
+    return f"{Store(workspace).engine.dialect.name}, at revision {REVISION}"
+
+
+def _check_bucket(workspace: Workspace) -> str:
+    bucket = Bucket(workspace, str(workspace.site.storage.bucket))
+    bucket.put("doctor", b"")
+    bucket.delete("doctor")
+    return f"{bucket.url} takes writes"
+
+
+def _check_pool(workspace: Workspace, pool: str) -> str:
+    reply = _get(endpoint(workspace, "prefect"), f"/api/work_pools/{pool}")
+    if reply.status_code == httpx.codes.UNAUTHORIZED:
+        raise UserError(f"Prefect refuses the login. Set {LOGIN_VARIABLES['prefect']}.")
+    if not reply.is_success or reply.json()["status"] != "READY":
+        raise UserError("No worker serves it, or it is paused. Run `helmetloop worker` on its machine.")
+    return "a worker serves it"
 
 
 def _check_git(workspace: Workspace) -> str:
@@ -115,16 +147,7 @@ def _check_login(workspace: Workspace, service: ServiceState) -> None:
         with explained(server):
             connect(server).users.whoami()
     elif service.name in LOGIN_PROBES:
-        try:
-            reply = httpx.get(
-                server.url + LOGIN_PROBES[service.name],
-                auth=(server.username, server.password or "") if server.username else None,
-                headers={"Authorization": f"Bearer {server.token}"} if server.token else None,
-                trust_env=not server.is_local,
-                timeout=30,
-            )
-        except httpx.HTTPError as error:
-            raise UserError(f"{server.url} stopped answering ({type(error).__name__}). Try again.") from None
+        reply = _get(server, LOGIN_PROBES[service.name])
         if not reply.is_success:
             fix = (
                 f"Put its current password in {workspace.secrets.path}, as `{service.name}-password`"
@@ -132,3 +155,16 @@ def _check_login(workspace: Workspace, service: ServiceState) -> None:
                 else f"Set {LOGIN_VARIABLES[service.name]}"
             )
             raise UserError(f"{server.url} refuses the login (HTTP {reply.status_code}). {fix}.")
+
+
+def _get(server: Endpoint, path: str) -> httpx.Response:
+    try:
+        return httpx.get(
+            server.url + path,
+            auth=(server.username, server.password or "") if server.username else None,
+            headers={"Authorization": f"Bearer {server.token}"} if server.token else None,
+            trust_env=not server.is_local,
+            timeout=30,
+        )
+    except httpx.HTTPError as error:
+        raise UserError(f"{server.url} stopped answering ({type(error).__name__}). Try again.") from None

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from pipeline.core.errors import UserError
 from pipeline.core.workspace import Workspace
-from pipeline.services.addresses import SERVERS, annotators_url, answers, endpoint, existing_url, server_url
+from pipeline.services.addresses import SERVERS, annotators_url, answers, endpoint, existing_url, public_url, server_url
 from pipeline.services.install import Report, install_label_studio
 from pipeline.services.launch import launch, listens_as_set
 from pipeline.services.ports import check_port, choose_ports
@@ -19,6 +19,7 @@ from pipeline.services.processes import last_error, log_path, process_names, run
 
 SCHEDULER = "scheduler"
 START_SECONDS = 300
+WATCH_SECONDS = 10
 SCHEDULER_TRIAL_SECONDS = 5
 """The scheduler has no port to ask, so it counts as started once it has lived this long."""
 
@@ -41,7 +42,8 @@ def up(workspace: Workspace, *, scheduler: bool = True, report: Report = lambda 
 
     If one service fails, `UserError` says why and the others stay up.
     """
-    own = [name for name in SERVERS if not existing_url(workspace, name)]
+    workspace.require_hub()
+    own = _own_servers(workspace)
     with FileLock(_lock_file(workspace)):
         choose_ports(workspace, own)
         if "label-studio" in own and not listens_as_set(workspace):
@@ -69,6 +71,23 @@ def up(workspace: Workspace, *, scheduler: bool = True, report: Report = lambda 
     return states(workspace, seconds=30)
 
 
+def keep_up(workspace: Workspace, *, scheduler: bool, report: Report) -> None:
+    """Start the services and restart any that dies, until interrupted. Then stop them all."""
+    workspace.require_hub()
+    wanted = [*_own_servers(workspace), *[SCHEDULER] * scheduler]
+    try:
+        while True:
+            if not all(running_pid(workspace, name) for name in wanted):
+                try:
+                    up(workspace, scheduler=scheduler, report=report)
+                    report("All services are up.")
+                except (UserError, OSError) as error:  # the others go on: devices need the hub, even without Prefect
+                    report(f"Error: {error}")
+            time.sleep(WATCH_SECONDS)
+    finally:
+        down(workspace)
+
+
 def down(workspace: Workspace) -> list[str]:
     """Stop every process that was started for the workspace, and return their names. It reads no settings."""
     with FileLock(_lock_file(workspace)):
@@ -90,6 +109,10 @@ def cause_of_death(workspace: Workspace, name: str) -> str:
     return f"{last_error(log)}. Its log is {log}." if log.exists() else "it left no log."
 
 
+def _own_servers(workspace: Workspace) -> list[str]:
+    return [name for name in SERVERS if not existing_url(workspace, name)]
+
+
 def _lock_file(workspace: Workspace) -> Path:
     return workspace.state / "services.lock"
 
@@ -101,8 +124,8 @@ def _state(workspace: Workspace, name: str, started: Collection[str], seconds: f
         state = "died" if name in started else "stopped"
     else:
         state = "running" if name == SCHEDULER or answers(workspace, name, seconds) else "not answering"
-    url = annotators_url(workspace) if name == "label-studio" else server_url(workspace, name)
-    return ServiceState(name, state, url, managed)
+    for_people = {"label-studio": annotators_url, "hub": public_url}.get(name)
+    return ServiceState(name, state, for_people(workspace) if for_people else server_url(workspace, name), managed)
 
 
 def _must_run(workspace: Workspace, name: str) -> bool:

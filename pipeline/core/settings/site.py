@@ -16,6 +16,7 @@ from pipeline.core.settings.rollout import Rollout
 from pipeline.core.settings.runtime import FleetRuntime
 from pipeline.core.settings.services import Services
 from pipeline.core.settings.storage import Storage
+from pipeline.core.settings.workers import Workers
 
 
 def _check_cron(line: str) -> str:
@@ -55,10 +56,28 @@ class Site(Settings):
     edge: Edge = Edge()
     schedules: Schedules = Schedules()
     services: Services = Services()
+    workers: Workers = Workers()
 
     def runtime_of(self, fleet: str) -> FleetRuntime:
         """How a fleet's devices run their model."""
         return self.runtimes.get(fleet, FleetRuntime())
+
+    def unshared(self) -> str:
+        """The settings that are missing for other machines to share the state, in words."""
+        needed = {
+            "a PostgreSQL `services.catalog`": (self.services.catalog or "").startswith("postgres"),
+            "`services.prefect`": self.services.prefect,
+            "`storage.bucket`": self.storage.bucket,
+        }
+        return " and ".join(name for name, given in needed.items() if not given)
+
+    @model_validator(mode="after")
+    def _workers_can_work(self) -> Self:
+        if unknown := sorted(set(self.workers.plants) - self.plants.keys()):
+            raise ValueError(f"`workers` names plant {unknown[0]!r}; add that under `plants`")
+        if (self.workers.plants or self.workers.training) and self.unshared():
+            raise ValueError(f"workers share no disk with the hub, so they need {self.unshared()}")
+        return self
 
     @model_validator(mode="after")
     def _references_resolve(self) -> Self:

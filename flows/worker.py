@@ -34,6 +34,7 @@ def serve_pool(workspace: Workspace, plant: str | None, report: Callable[[str], 
         entrypoint_type=EntrypointType.MODULE_PATH,
     ).apply()
     report(f"Serving the work pool {pool}.")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # which ends its runs too
     with suppress(KeyboardInterrupt):
         asyncio.run(ProcessWorker(pool).start(printer=report))

@@ -1,5 +1,6 @@
 """The state of the whole loop, for `status`."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from typing import Any
 
@@ -18,19 +19,23 @@ from pipeline.store.tables.frames import Frame
 
 def overview(store: Store) -> dict[str, Any]:
     """From the catalog, and one health request to each server. No camera or device is contacted."""
+    with ThreadPoolExecutor() as pool:  # these two mostly wait, for the servers and the database
+        services, queue = pool.submit(states, store.workspace), pool.submit(queue_state, store)
+        return _from_catalog(store) | {"services": [asdict(one) for one in services.result()], "queue": queue.result()}
+
+
+def _from_catalog(store: Store) -> dict[str, Any]:
     tally = tally_labels(store)
     with store.read() as session:
         frames = session.scalar(select(func.count()).select_from(Frame))
         dataset = session.scalar(select(DatasetVersion.id).order_by(DatasetVersion.created_at.desc()).limit(1))
     return {
         "workspace": str(store.workspace.root),
-        "services": [asdict(service) for service in states(store.workspace)],
         "cameras": camera_states(store),
         "drift": drift_alerts(store),
         "frames": frames,
         "labelled": dict.fromkeys(("train", "val", "test"), 0) | tally.labelled,
         "evidence": evidence(store, tally),
-        "queue": queue_state(store),
         "dataset": dataset,
         "pending": pending(store),
         "fleets": fleet_progress(store),

@@ -85,9 +85,12 @@ def evidence(store: Store, tally: Tally | None = None) -> dict[str, Any]:
     unlabelled = count_test_frames(store) - Counter(tally.answered)
 
     def row(plants: Collection[str], needed: int) -> dict[str, int]:
-        groups = [tally.heads.get(plant, {}) for plant in plants]
-        heads, waiting = sum(sum(each.values()) for each in groups), sum(unlabelled[plant] for plant in plants)
-        return {"heads": heads, "groups": sum(map(len, groups)), "groups_needed": needed, "unlabelled": waiting}
+        return {
+            "heads": sum(tally.heads.get(plant, 0) for plant in plants),
+            "groups": sum(map(tally.count_groups, plants)),
+            "groups_needed": needed,
+            "unlabelled": sum(unlabelled[plant] for plant in plants),
+        }
 
     plants = [{"plant": name, **row([name], gate.min_plant_groups)} for name in store.workspace.site.plants]
     return {"plants": plants, **row({*tally.heads, *unlabelled}, gate.min_groups)}

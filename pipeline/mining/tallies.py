@@ -4,7 +4,7 @@ The last full count is kept in a file, and labels written since are added to it.
 changes one of three cheap counts, which calls for a new full count.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from datetime import datetime
 
@@ -33,8 +33,13 @@ class Tally(BaseModel):
     labelled: dict[str, int] = {}
     """By split."""
     answered: dict[str, int] = {}
-    heads: dict[str, dict[str, int]] = {}
-    """Bare heads by group."""
+    heads: dict[str, int] = {}
+    groups: dict[str, str] = {}
+    """Those that hold a bare head, each after a line break. One text loads far quicker than a hundred thousand."""
+
+    def count_groups(self, plant: str) -> int:
+        """How many hold a bare head."""
+        return self.groups.get(plant, "").count("\n")
 
 
 class _Kept(BaseModel):
@@ -84,10 +89,14 @@ def _add(session: Session, tally: Tally, *which: ColumnElement[bool]) -> Tally:
         tally.labelled[split] = tally.labelled.get(split, 0) + count
     labels = select(Frame.plant, Frame.group, Annotation.boxes, Annotation.covers).join_from(Annotation, Frame)
     usable = labels.where(*which, *_IN_TEST, Frame.id.not_in(_TWINS)).execution_options(yield_per=1000)
+    groups = defaultdict(set)
     for named, group, boxes, covers in session.connection().execute(usable):
         plant = named or NO_PLANT
         tally.answered[plant] = tally.answered.get(plant, 0) + 1
         if HEAD in covers and (count := sum(box["label"] == HEAD for box in boxes)):
-            groups = tally.heads.setdefault(plant, {})
-            groups[group] = groups.get(group, 0) + count
+            tally.heads[plant] = tally.heads.get(plant, 0) + count
+            groups[plant].add(group)
+    for plant, found in groups.items():
+        known = tally.groups.get(plant, "")
+        tally.groups[plant] = known + "".join(f"\n{name}" for name in found if f"\n{name}\n" not in f"{known}\n")
     return tally

@@ -35,6 +35,6 @@ def test_the_kept_count_equals_a_full_one_after_any_change(store, monkeypatch):
         counts = []
         for most in (4, 1000):
             monkeypatch.setattr(tallies, "MAX_RECENT", most)
-            counts.append((tallies.tally_labels(store), evidence(store)))
+            counts.append((tallies.tally_labels(store).labelled, evidence(store)))
         assert counts[0] == counts[1]
     assert counts[0][1]["heads"] and (store.workspace.state / tallies.TALLY_FILE).exists()

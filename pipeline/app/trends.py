@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import exists, func, select
+from sqlalchemy.orm import Session
 
 from pipeline.evaluation.verdict import Verdict
 from pipeline.labeling.queue import WANTED
@@ -16,25 +17,25 @@ from pipeline.store.tables.models import Fleet
 from pipeline.store.tables.release import Decision, Judgement
 
 DAYS_SHOWN, DAYS_AVERAGED = 14, 7
+_FROM_CAMERAS = Frame.origin != "import"
 
 
 def labelling_pace(store: Store) -> dict[str, Any]:
     """The cameras' frames that `arrived` and were `labelled` on each of the last UTC `days`, and what is left.
 
-    `waiting`, `skipped` and `invalid` count tasks, and `unsent` the frames of those days that have none yet.
+    `waiting`, `skipped` and `invalid` count tasks, and `unsent` the frames that have none yet.
     `arriving` and `labelling` are frames a day over the last week, at which the `backlog` takes `days_to_clear`.
     """
     start = now().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=DAYS_SHOWN - 1)
-    new = Frame.added_at >= start, Frame.origin != "import"
+    new = Frame.added_at >= start, _FROM_CAMERAS
     by_people = Annotation.updated_at >= start, ~Annotation.author.startswith("import:")
-    untouched = (~exists().where(table.frame_id == Frame.id) for table in (Annotation, LabelTask, WithdrawnFrame))
     of_frames = LabelTask.project == PROJECT, LabelTask.frame_id.is_not(None)
     with store.read() as session:
         arrived, labelled = (
             {str(day): n for day, n in session.execute(select(date, func.count()).where(*recent).group_by(date))}
             for date, recent in ((func.date(Frame.added_at), new), (func.date(Annotation.updated_at), by_people))
         )
-        unsent = session.execute(select(func.count()).where(*new, WANTED, *untouched)).scalar_one()
+        unsent = _count_unsent(session)
         tasks = {
             state: session.execute(select(func.count()).where(LabelTask.state == state, *of_frames)).scalar_one()
             for state in ("waiting", "skipped", "invalid")
@@ -72,3 +73,11 @@ def champion_verdicts(store: Store) -> dict[str, list[Verdict]]:
                 if candidate not in barred or not lines[fleet]:
                     lines[fleet].insert(0, Verdict.model_validate(session.get_one(Judgement, verdict).evidence))
     return lines
+
+
+def _count_unsent(session: Session) -> int:
+    """The label flow sends all that there is, so only frames newer than the newest that it sent need looking at."""
+    sent, *others = (exists().where(table.frame_id == Frame.id) for table in (LabelTask, Annotation, WithdrawnFrame))
+    newest = session.scalar(select(Frame.added_at).where(_FROM_CAMERAS, sent).order_by(Frame.added_at.desc()).limit(1))
+    unsent = select(func.count()).where(_FROM_CAMERAS, WANTED, *(~other for other in others))
+    return session.execute(unsent.where(Frame.added_at > newest) if newest else unsent).scalar_one()

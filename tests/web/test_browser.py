@@ -98,7 +98,7 @@ def test_a_page_follows_a_rollout_then_undoes_it_and_says_when_the_hub_is_gone(c
     expect(page.get_by_text("this page is out of date")).to_be_visible()
 
 
-def test_an_engineer_draws_a_zone_and_a_mask_on_a_snapshot(console, visit):
+def test_an_engineer_marks_an_alarm_and_draws_a_zone_and_a_mask_on_a_snapshot(console, visit):
     def draw(button, *corners):
         click(page, button)
         for corner in (*corners, corners[0]):
@@ -108,7 +108,12 @@ def test_an_engineer_draws_a_zone_and_a_mask_on_a_snapshot(console, visit):
         box = page.locator(".canvas svg").bounding_box()
         return box["x"] + 1 + x * (box["width"] - 2), box["y"] + 1 + y * (box["height"] - 2)
 
-    page = visit("/cameras", "engineer")
+    console.alarm(camera=MARKUP)
+    page = visit("/alarms", "engineer")
+    page.wait_for_url("/alarms")
+    click(page, "False alarm")
+    expect(page.get_by_text("Its frame was sent for labelling.")).to_be_visible()
+    expect(page.get_by_text("0 / 1")).to_be_visible()
     click(page, MARKUP)
     expect(page.get_by_text("Take a snapshot to draw on.")).to_be_visible()
     click(page, "Take a snapshot")

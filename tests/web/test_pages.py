@@ -23,7 +23,7 @@ from pipeline.store.tables.base import now
 from pipeline.store.tables.cameras import CameraState
 from pipeline.store.tables.erasures import Erasure
 from pipeline.store.tables.frames import Annotation, Frame
-from pipeline.store.tables.labeling import Opinion, Review
+from pipeline.store.tables.labeling import PROJECT, LabelProject, LabelTask, Opinion, Review
 from pipeline.store.tables.release import Judgement
 from pipeline.web.console import answers
 from pipeline.web.console.access import cookie_name
@@ -144,6 +144,9 @@ def test_the_pace_leaves_out_imports_and_agreement_leaves_out_old_work(store):
             add(store, Annotation(frame_id=str(number), boxes=[], covers=[], author=author))
     pace = labelling_pace(store)
     assert [pace[key] for key in ("arriving", "labelling", "backlog", "days_to_clear")] == [3, 1, 2, 2]
+    add(store, LabelProject(name=PROJECT, title="", classes=[]), LabelTask(project=PROJECT, id=1, frame_id="1"))
+    assert [labelling_pace(store)[key] for key in ("waiting", "unsent")] == [1, 1]
+
     box = {"label": "head", "box": [0, 0, 1, 1]}
     for frame, annotator, days, boxes in (
         ("0", "li", 0, [box]),

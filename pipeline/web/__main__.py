@@ -1,6 +1,7 @@
 """`python -m pipeline.web --port P`: the hub of the workspace that holds the current folder."""
 
 import argparse
+import gc
 import sys
 
 import uvicorn
@@ -27,6 +28,7 @@ def main() -> None:
     except UserError as error:
         sys.exit(f"Error: {error}")
     start_upkeep(store)
+    gc.freeze()  # or each full collection walks every imported library, in the middle of a request
     uvicorn.run(create_hub(store), host=options.host, port=options.port, access_log=False, timeout_graceful_shutdown=2)
 
 

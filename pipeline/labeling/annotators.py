@@ -97,7 +97,8 @@ def _tally(store: Store, since: datetime | None) -> dict[str, Counter[str]]:
         for login, frames, hasty in session.execute(counts.where(*recent).group_by(Opinion.annotator)):
             tallies[login].update(frames=frames, rushed=hasty)
         reviewed = dict(session.execute(settled.where(*recent, was_reviewed)).all())
-        opinions = session.scalars(select(Opinion).where(Opinion.frame_id.in_(compared)).order_by(Opinion.frame_id))
+        rows = select(Opinion.__table__).where(Opinion.frame_id.in_(compared)).order_by(Opinion.frame_id)
+        opinions: Iterable[Any] = session.execute(rows)  # plain rows are quicker than objects
         for frame, own in groupby(opinions, key=lambda opinion: opinion.frame_id):
             _compare(latest_of_each(own), reviewed.get(frame), tallies)
     return tallies

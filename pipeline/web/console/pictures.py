@@ -8,8 +8,8 @@ from fastapi import HTTPException, Response
 from fastapi.responses import FileResponse
 from sqlalchemy import select
 
-from pipeline.app.alarm_marks import camera_of
-from pipeline.app.alarms import find_alarm, media_path
+from pipeline.app.alarm_marks import alarm_with_id, camera_of
+from pipeline.app.alarms import media_path
 from pipeline.cameras.sampling import latest_frame
 from pipeline.cameras.scenes import thumbnail_size
 from pipeline.cameras.sources import Source
@@ -88,7 +88,7 @@ def clip(store: CurrentStore, alarm: AlarmId) -> Response:
 
 
 def _holding(store: Store, alarm: str, medium: Medium) -> Alarm:
-    row = find_alarm(store, alarm)
+    row = alarm_with_id(store, alarm)
     if row.erased_at or not getattr(row, medium):
         raise HTTPException(404, f"The hub has no {medium} of this alarm.")
     return row

@@ -77,8 +77,8 @@ def close_up(store: CurrentStore, alarm: AlarmId) -> Response:
     start = (corners.mean(axis=0) - size * (0.5, 0.35)).clip(0, frame - size).astype(int)
     crop = resize(pixels[start[1] : start[1] + size[1], start[0] : start[0] + size[0]], *CLOSE_UP)
     # A little outside the box, and without a caption, so that nothing covers the head.
-    outline = ((corners - start) * shape / size + [[-6], [6]]).astype(int).tolist()
-    return _jpeg(cast(Pixels, cv2.rectangle(crop.copy(), *outline, (255, 60, 60), 2)))
+    top_left, bottom_right = ((corners - start) * shape / size + [[-6], [6]]).astype(int).tolist()
+    return _jpeg(cast(Pixels, cv2.rectangle(crop.copy(), top_left, bottom_right, (255, 60, 60), 2)))
 
 
 @router.get("/alarms/{alarm}/clip")

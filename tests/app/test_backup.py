@@ -216,3 +216,13 @@ def test_label_studio_keeps_its_logins_and_unsynced_labels_and_still_shows_frame
             assert hash_bytes(browser.get(address, headers=desk.http.headers).content) == frame
     finally:
         down(workspace)
+
+
+def test_a_site_with_workers_restores_on_one_machine(store, vault, tmp_path):
+    back_up(store, vault)
+    services = {"catalog": "postgresql://127.0.0.1:1/x", "prefect": "http://127.0.0.1:1"}
+    storage = {"bucket": "s3://frames", "endpoint": "http://127.0.0.1:1"}
+    site = {"plants": {"a": {}}, "services": services, "storage": storage, "workers": {"plants": ["a"]}}
+    (tmp_path / "site.yaml").write_text(json.dumps(site))
+    settings = restored(vault, site=tmp_path / "site.yaml", local=True)[0].workspace.site
+    assert (list(settings.plants), settings.workers.plants, settings.storage.bucket) == (["a"], [], None)

@@ -20,13 +20,15 @@ from pipeline.cameras.readers import Source, open_frames
 from pipeline.cli.output import print_table
 from pipeline.core.files import hash_bytes
 from pipeline.core.images import encode_jpeg
+from pipeline.core.settings.training import Preprocessing
 from pipeline.inference.bundle import MODEL_FILE, Bundle
 from pipeline.inference.detector import Detector
 from pipeline.inference.parallel import map_frames
 from pipeline.inference.starter import STARTER_BUNDLE
 from pipeline.training.quantise import quantise_bundle
 
-WARM_UP = 6
+WARM_UP = 4
+TILED = (Preprocessing(size=1280, tile=736), Preprocessing(size=1920, tile=704))
 INPUT = (384, 640)
 """What a 1080p frame becomes, with its padding."""
 
@@ -84,7 +86,7 @@ def main(
     data: Annotated[Path, typer.Option(help="A 1080p video.")],
     exports: Annotated[Path, typer.Option(help="A folder for the exported models.")],
     model: Annotated[Path, typer.Option(help="A bundle.")] = STARTER_BUNDLE,
-    frames: Annotated[int, typer.Option(help="Timed for each figure; 0 only exports.")] = 60,
+    frames: Annotated[int, typer.Option(help="Timed for each figure; 0 only exports.")] = 96,
 ) -> None:
     """Print each model's rate with all cores on one frame, and with a frame on each core."""
     pictures = [frame.pixels for frame in islice(open_frames(Source(str(data))), 0, 200, 25)]
@@ -95,15 +97,18 @@ def main(
         export_effdet(ours, exports / "effdet")
     if not frames:
         return
+    tiled = [ours.derive(exports / str(one.size), {}, preprocessing=one) for one in TILED]
     int8, peer = Bundle.open(exports / ours.id), Bundle.open(exports / "effdet")
-    clip, rows = list(islice(cycle(pictures), WARM_UP + frames)), []
+    rows = []
     for name, bundle, runtime in (
         ("cross-d1", ours, "onnxruntime"),
         ("cross-d1", ours, "openvino"),
         ("cross-d1, INT8", int8, "onnxruntime"),
         ("cross-d1, INT8", int8, "openvino"),
         ("effdet's D1", peer, "onnxruntime"),
+        *((f"cross-d1, tiled at {one.manifest.preprocessing.size}", one, "onnxruntime") for one in tiled),
     ):
+        clip = list(islice(cycle(pictures), WARM_UP + (frames // 8 if bundle in tiled else frames)))
         in_turn = rate(map(Detector(bundle, runtime=runtime).detect, clip))
         rows.append([name, runtime, in_turn, rate(map_frames(bundle, runtime, Detector.detect, clip))])
     print_table(["Model", "Runtime", "One frame at a time", "A frame on each core"], rows)

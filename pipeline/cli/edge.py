@@ -61,6 +61,7 @@ def run(
     from pipeline.core.errors import UserError
     from pipeline.core.messages import MAX_POLL_SECONDS, MIN_POLL_SECONDS, Token
     from pipeline.edge.agent import Agent
+    from pipeline.edge.memory import keep_memory_flat
     from pipeline.edge.metrics import parse_address
     from pipeline.edge.outlets import Outlets
     from pipeline.edge.runtime import log
@@ -71,6 +72,7 @@ def run(
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    keep_memory_flat()
     cv2.setNumThreads(1)  # the cores go to frames side by side, where a pool for each small step only spins
     sources = [Source(url) for url in dict.fromkeys(source or [])]
     with suppress(KeyboardInterrupt):

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from functools import cache
 from pathlib import Path
 
 from pipeline.core.errors import UserError
@@ -39,8 +40,13 @@ def load_network(path: Path, runtime: RuntimeName, threads: int) -> Network:
 def _load_onnxruntime(path: Path, threads: int, *, gpu: bool) -> Network:
     import onnxruntime
 
+    _share_working_memory()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    # Planned buffers are held for the whole frame. Freeing each at once takes less memory, and keeps it in the cache.
+    options.enable_mem_pattern = options.enable_mem_reuse = False
+    options.add_session_config_entry("session.use_env_allocators", "1")
+    options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
     # Threads that spin between frames would take cores from decoding and from other models.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     present = [(name, own) for name, own in GPUS.items() if gpu and name in onnxruntime.get_available_providers()]
@@ -51,6 +57,17 @@ def _load_onnxruntime(path: Path, threads: int, *, gpu: bool) -> Network:
         return boxes[0], scores[0]
 
     return run
+
+
+@cache
+def _share_working_memory() -> None:
+    """One arena for all models, so that a rollout's second model needs little more than its weights."""
+    import onnxruntime as ort
+
+    memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
+    # In one large region freed neighbours join up. Only the pages that are touched count.
+    arena = ort.OrtArenaCfg({"initial_chunk_size_bytes": 2**28, "max_dead_bytes_per_chunk": 4096})
+    ort.create_and_register_allocator(memory, arena)
 
 
 def _load_openvino(path: Path, threads: int) -> Network:

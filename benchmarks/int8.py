@@ -1,4 +1,4 @@
-"""What INT8 costs in accuracy: a bundle and its INT8 copy on a set's val photos, scored by pycocotools.
+"""What INT8 and bfloat16 cost in accuracy: a bundle and its INT8 copy on a set's val photos, scored by pycocotools.
 
 python -m benchmarks.int8 --data hard-hat-workers
 """
@@ -13,6 +13,7 @@ from benchmarks.common import coco_scores, read_photos
 from pipeline.cli.output import print_table
 from pipeline.evaluation.stages import collect_candidates
 from pipeline.inference.bundle import Bundle
+from pipeline.inference.detector import Detector
 from pipeline.inference.nms import suppress
 from pipeline.inference.starter import STARTER_BUNDLE
 from pipeline.training.int8 import calibration_samples
@@ -29,7 +30,13 @@ def main(
     thresholds = ours.manifest.thresholds
     with tempfile.TemporaryDirectory() as scratch:
         int8 = quantise_bundle(ours, (sample.pixels() for sample in calibration_samples(train)), Path(scratch))
-        for name, bundle, runtime in (("float", ours, "onnxruntime"), ("INT8", int8, "openvino")):
+        for name, bundle, runtime in (
+            ("float", ours, "onnxruntime"),
+            ("INT8", int8, "openvino"),
+            ("float", ours, "openvino-bf16"),
+            ("INT8", int8, "openvino-bf16"),
+        ):
+            Detector(bundle, runtime=runtime).self_test()
             candidates = collect_candidates(bundle, val, runtime=runtime)
             scores = coco_scores(val, [suppress(found, thresholds.iou, thresholds.nms) for found in candidates])
             rows.append([name, runtime, *(f"{score:.4f}" for score in scores.values())])

@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed --data clip.mp4 --exports speed-models
 
-It needs `pip install effdet`. The first run exports the models into the folder, and later ones reuse them.
+It needs `pip install effdet`, and a processor with bfloat16. The first run exports the models into the folder, and later ones reuse them.
 """
 
 import io
@@ -103,8 +103,10 @@ def main(
     for name, bundle, runtime in (
         ("cross-d1", ours, "onnxruntime"),
         ("cross-d1", ours, "openvino"),
+        ("cross-d1", ours, "openvino-bf16"),
         ("cross-d1, INT8", int8, "onnxruntime"),
         ("cross-d1, INT8", int8, "openvino"),
+        ("cross-d1, INT8", int8, "openvino-bf16"),
         ("effdet's D1", peer, "onnxruntime"),
         *((f"cross-d1, tiled at {one.manifest.preprocessing.size}", one, "onnxruntime") for one in tiled),
     ):

@@ -17,6 +17,7 @@ class Runtime(StrEnum):
     ONNXRUNTIME = "onnxruntime"
     ONNXRUNTIME_CPU = "onnxruntime-cpu"
     OPENVINO = "openvino"
+    OPENVINO_BF16 = "openvino-bf16"
 
 
 @app.command()

@@ -8,7 +8,7 @@ from pipeline.inference.bundle import MODEL_FILE, Bundle, Thresholds
 from pipeline.inference.frames import MIN_SCORE, find_candidates
 from pipeline.inference.nms import apply_thresholds
 from pipeline.inference.runtimes import load_network
-from pipeline.inference.selftest import passes_self_test
+from pipeline.inference.selftest import BF16_SLACK, passes_self_test
 
 
 class Detector:
@@ -31,5 +31,8 @@ class Detector:
 
     def self_test(self) -> None:
         """Raise `UserError` unless this machine computes what the training framework did."""
-        if not passes_self_test(self._run, self.bundle.manifest.self_test):
+        expected = self.bundle.manifest.self_test
+        if self.runtime == "openvino-bf16":
+            expected = expected.model_copy(update={"slack": max(expected.slack, BF16_SLACK)})
+        if not passes_self_test(self._run, expected):
             raise UserError(f"Model {self.bundle.id[:12]} fails its self-test here. Check the {self.runtime} install.")

@@ -28,8 +28,8 @@ def count_cores() -> int:
 def load_network(path: Path, runtime: RuntimeName, threads: int) -> Network:
     """Load an ONNX file. `threads` is the number used for one frame; 0 takes every core."""
     try:
-        if runtime == "openvino":
-            return _load_openvino(path, threads)
+        if runtime in ("openvino", "openvino-bf16"):
+            return _load_openvino(path, threads, bf16=runtime == "openvino-bf16")
         return _load_onnxruntime(path, threads, gpu=runtime == "onnxruntime")
     except UserError:
         raise
@@ -70,7 +70,7 @@ def _share_working_memory() -> None:
     ort.create_and_register_allocator(memory, arena)
 
 
-def _load_openvino(path: Path, threads: int) -> Network:
+def _load_openvino(path: Path, threads: int, *, bf16: bool) -> Network:
     # Importing OpenVINO reports to Google Analytics. Without this module it uses a stub that sends nothing.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     try:
@@ -78,14 +78,18 @@ def _load_openvino(path: Path, threads: int) -> Network:
     except ImportError:
         raise UserError("OpenVINO is not installed. Run `pip install 'helmetloop[openvino]'`.") from None
 
+    core = openvino.Core()
+    if bf16 and "BF16" not in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        # OpenVINO would compute in 32 bits instead, so the gate and the devices could run different arithmetic.
+        raise UserError("This processor has no bfloat16. Use the runtime `openvino`.")
     streams = max(1, count_cores() // threads) if threads else 1  # frames that may be in flight at once
     settings = {
         "NUM_STREAMS": streams,
         "INFERENCE_NUM_THREADS": streams * threads,
-        "INFERENCE_PRECISION_HINT": "f32",  # some processors would default to 16 bits, which the gate did not judge
+        "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",  # its default depends on the processor
         "ENABLE_CPU_PINNING": False,
     }
-    model, own = openvino.Core().compile_model(path, "CPU", settings), threading.local()
+    model, own = core.compile_model(path, "CPU", settings), threading.local()
 
     def run(image: Pixels) -> Outputs:
         if not hasattr(own, "request"):

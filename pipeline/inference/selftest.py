@@ -7,6 +7,8 @@ from pipeline.inference.bundle import SelfTest
 from pipeline.inference.frames import Network
 
 PROBES = 16
+BF16_SLACK = 5
+"""bfloat16 keeps 8 bits of each value."""
 
 
 def run_self_test(network: Network) -> SelfTest:

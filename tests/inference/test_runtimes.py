@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 from typing import get_args
 
 import onnxruntime
@@ -14,13 +15,15 @@ from pipeline.inference.detector import Detector
 from pipeline.inference.parallel import MAX_IN_FLIGHT, map_frames
 from tests.support.bundles import colour_bundle, scene
 
+HAS_BF16 = Path("/proc/cpuinfo").exists() and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+
 
 @pytest.fixture
 def bundle(tmp_path):
     return colour_bundle(tmp_path)
 
 
-@pytest.mark.parametrize("runtime", get_args(RuntimeName))
+@pytest.mark.parametrize("runtime", [name for name in get_args(RuntimeName) if HAS_BF16 or "bf16" not in name])
 def test_every_runtime_finds_the_same_boxes_in_order_on_frames_of_any_size(bundle, runtime):
     Detector(bundle, runtime=Runtime(runtime).value).self_test()
     scenes = [scene((HEAD, n % 5, n % 3, 1), size=(160 + 32 * (n % 4), 96)) for n in range(20)]
@@ -31,6 +34,13 @@ def test_every_runtime_finds_the_same_boxes_in_order_on_frames_of_any_size(bundl
 def test_openvino_loads_without_its_telemetry(bundle):
     Detector(bundle, runtime="openvino")
     assert sys.modules["openvino.tools.ovc.telemetry_utils"].tm.__name__.endswith("telemetry_stub")
+
+
+def test_bfloat16_is_refused_where_openvino_would_compute_in_32_bits(bundle, monkeypatch):
+    Detector(bundle, runtime="openvino")
+    monkeypatch.setattr("openvino.Core.get_property", lambda *_: ["FP32", "INT8"])
+    with pytest.raises(UserError, match="no bfloat16"):
+        Detector(bundle, runtime=Runtime("openvino-bf16").value)
 
 
 @pytest.mark.parametrize(("runtime", "first"), [("onnxruntime", "CUDA"), ("onnxruntime-cpu", "CPU")])

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from pipeline.core.settings.base import Settings
 
-RuntimeName = Literal["onnxruntime", "onnxruntime-cpu", "openvino"]
+RuntimeName = Literal["onnxruntime", "onnxruntime-cpu", "openvino", "openvino-bf16"]
 DEFAULT_RUNTIME: RuntimeName = "onnxruntime"
 
 

@@ -2,7 +2,8 @@
 
     python -m benchmarks.speed --data clip.mp4 --exports speed-models
 
-It needs `pip install effdet`, and a processor with bfloat16. The first run exports the models into the folder, and later ones reuse them.
+It needs `pip install effdet`, and a processor with bfloat16.
+The first run exports the models into the folder, and later ones reuse them.
 """
 
 import io

@@ -49,7 +49,7 @@ def main(simulated: int = 100, agents: int = 3, poll: float = 2):
 def faults(fleet, releases):
     """The network and the files."""
     for damage in trials.DAMAGE:
-        yield f"A {damage} release", f"{trials.serve_damaged(fleet, releases, damage)} refused it", blanks(fleet)
+        yield f"Release: {damage}", f"{trials.serve_damaged(fleet, releases, damage)} refused it", blanks(fleet)
     yield "The network is cut", f"Agents lived through it: {trials.cut_network(fleet)}", blanks(fleet)
 
 

@@ -129,7 +129,9 @@ def test_matcher_arrives_and_a_runtime_that_does_not_load_is_not_taken(device, r
 
 
 @pytest.mark.parametrize(("kind", "stage", "served"), [("too slow", "shadow", 0), ("blind at dusk", "canary", 1)])
-def test_bad_model_gets_no_further_than_the_canary(hub, releases, tmp_path, kind, stage, served):
+def test_bad_model_gets_no_further_than_the_canary(hub, releases, tmp_path, monkeypatch, kind, stage, served):
+    if kind == "too slow":  # on any processor
+        monkeypatch.setattr("pipeline.release.judging.LATENCY_SLACK_MS", 10)
     fleet = Fleet(hub, tmp_path / "fleet", simulated=2)
     fleet.poll()
     ended = trials.release(fleet, releases, bad_bundle(kind, tmp_path / "bad"), kind)

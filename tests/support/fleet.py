@@ -24,7 +24,7 @@ from tests.support.bundles import NETWORK, colour_bundle, scene
 # Both add nothing to the boxes, and both treat the self-test's small pattern more kindly than a frame.
 SLOW = """
     size = Shape<start = 0, end = 1>(unbatched)
-    wide = Constant<value = int64[2] {20, 20}>()
+    wide = Constant<value = int64[2] {26, 26}>()
     square = Mul(size, wide)
     nought = ReduceMin<keepdims = 0>(near)
     zeros = Expand(nought, square)

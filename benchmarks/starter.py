@@ -15,7 +15,6 @@ from pipeline.inference.bundle import Bundle
 from pipeline.inference.starter import STARTER_BUNDLE
 
 RECIPE = Params(
-    model={"squeeze_excite": False},
     train={"steps": 8000, "frozen_steps": 100, "frozen_stages": 2, "frozen_depthwise": False, "learning_rate": 2e-3},
 )
 

@@ -31,7 +31,7 @@ _YOLOV5 = {
 _TWO_STAGES = {"frozen_half": True, "thawed_rate": 0.1, "backbone_rate": 1.0}
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "cross-d1": {},
+    "cross-d1": {"model": {"squeeze_excite": False}},
     "cross-d1-paper": {
         "model": {"stages": 7, "top_level": 7, "wide_mbconv": True, "activation": "mish"},
         "train": {

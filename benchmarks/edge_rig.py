@@ -57,8 +57,9 @@ class Footage:
         with av.open(str(path), "w") as output:
             for packet, due in self.packets(output):
                 if due >= seconds:
-                    return path
+                    break
                 output.mux(packet)
+        return path
 
 
 class Replay(threading.Thread):

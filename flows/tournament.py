@@ -27,4 +27,4 @@ def tournament() -> dict[str, Any]:
             return summary | {"skipped": "These labels and settings had their tournament. Change some for another."}
         standings = step(lambda: contest.play(), name="play")()
         judge = step(lambda: contest.judge(standings, lambda commit: build_candidate(store, commit)), name="judge")
-        return summary | judge()
+        return {**summary, **judge()}

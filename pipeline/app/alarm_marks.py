@@ -87,7 +87,7 @@ def false_alarm_rates(store: Store) -> dict[str, Any]:
         first = session.scalar(select(func.min(Alarm.raised_at))) or now()
     days = max(1.0, min(WINDOW, now() - first) / timedelta(days=1))
     watched = {camera.name for camera in store.workspace.site.cameras if camera.enabled} & assigned | counts.keys()
-    cameras = [{"camera": camera} | _rates(marks, days) for camera, marks in counts.items()]
+    cameras: list[dict[str, Any]] = [{"camera": camera} | _rates(marks, days) for camera, marks in counts.items()]
     return _rates(sum(counts.values(), Counter()), days * max(1, len(watched))) | {
         "days": days,
         "watched": len(watched),

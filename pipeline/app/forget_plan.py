@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -193,7 +193,7 @@ def _check_camera(store: Store, name: str) -> None:
 
 def _read_time(site: Site, camera: str | None, text: str) -> datetime:
     plants = [one.plant for one in site.cameras if one.name == camera] or site.plants
-    zones = [ZoneInfo(site.plants[plant].timezone) for plant in plants] or [UTC]
+    zones = [ZoneInfo(site.plants[plant].timezone) for plant in plants] or [ZoneInfo("UTC")]
     readings = [parse_time(text, zone) for zone in zones]
     if (max(readings) - min(readings)).total_seconds() > 60:
         raise UserError(

@@ -58,8 +58,9 @@ def erase_from_mlflow(store: Store, frames: set[str]) -> None:
 
     try:
         client = MlflowClient()
-        experiment = client.get_experiment_by_name(EXPERIMENT)
-        for model in models if experiment else ():
+        if not (experiment := client.get_experiment_by_name(EXPERIMENT)):
+            return
+        for model in models:
             for run in client.search_runs([experiment.experiment_id], f"tags.{HASH_TAG} = '{model}'", ViewType.ALL):
                 _clean_run(get_artifact_repository(run.info.artifact_uri), frames)
     except MlflowException as error:

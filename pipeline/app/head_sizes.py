@@ -54,7 +54,7 @@ class HeadSizes:
                 heights += _heights(found, camera, frame)
                 if size < min(side, CLOSE_LOOK):  # the heads in question are those that the usual look misses
                     closer = _sure(close, camera, frame)
-                    heights += _heights(closer[~(box_iou(closer.boxes, found.boxes) > 0).any(axis=1)], camera, frame)
+                    heights += _heights(closer[box_iou(closer.boxes, found.boxes).sum(axis=1) == 0], camera, frame)
         if not heights:
             return None
         pixels = max(1, round(float(np.median(heights))))

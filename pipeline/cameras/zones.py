@@ -42,7 +42,7 @@ def in_zone(boxes: Floats, zone: Polygon | None, width: int, height: int) -> NDA
 
 def corners_in_pixels(polygon: Polygon, width: int, height: int) -> NDArray[np.int32]:
     """(N, 2), for OpenCV to draw."""
-    return np.floor(np.array(polygon) * (width, height)).astype(np.int32)
+    return np.asarray(np.floor(np.array(polygon) * (width, height)), np.int32)
 
 
 def parse_polygon(text: str) -> Polygon:

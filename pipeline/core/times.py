@@ -38,7 +38,8 @@ def parse_time(text: str, zone: tzinfo, day: date | None = None) -> datetime:
         raise UserError(f"{text!r} is not a time. {fix}") from None
     if len(moments) > 1:
         raise UserError(f"{text!r} could have the day or the month first. {fix}")
-    return moments[0]
+    moment: datetime = moments[0]
+    return moment
 
 
 def _offset(name: str | None, seconds: int | None) -> int | None:

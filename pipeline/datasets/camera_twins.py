@@ -29,7 +29,8 @@ def camera_twins(store: Store, photos: Sequence[Placement]) -> dict[str, dict[Sp
     if not frames:
         return {}
     twins: dict[str, dict[Split, str]] = defaultdict(dict)
-    for later, earlier in twin_pairs([one.thumbnail for one in (*frames, *photos)], len(frames)):
+    thumbnails = [frame.thumbnail for frame in frames] + [photo.thumbnail for photo in photos]
+    for later, earlier in twin_pairs(thumbnails, len(frames)):
         if earlier < len(frames):
             twins[photos[later - len(frames)].frame][frames[earlier].split] = frames[earlier].id
     return dict(twins)

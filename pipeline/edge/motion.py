@@ -50,7 +50,7 @@ def windows_around(boxes: Floats, width: int, height: int) -> Floats:
         stats = cv2.connectedComponentsWithStats(cells, connectivity=4)[2][1:]
         windows = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
         if (stats[:, 2] * stats[:, 3] == stats[:, 4]).all():
-            return np.minimum(windows * STRIDE, [width, height] * 2).astype(np.float64)
+            return np.asarray(np.minimum(windows * STRIDE, [width, height] * 2), np.float64)
 
 
 def _contrast(before: Pixels, after: Pixels) -> float:

@@ -61,7 +61,7 @@ class _Look:
         return self.frame.width, self.frame.height
 
     def scale_to(self, picture: Pixels) -> Floats:
-        return np.tile(picture.shape[1::-1], 2) / np.tile(self.size, 2)
+        return np.tile(np.divide(picture.shape[1::-1], self.size), 2)
 
     def strong(self, found: Detections) -> Detections:
         return found[found.scores >= SUSPECT * self.floor / FAINTEST]

@@ -72,7 +72,7 @@ def frame_weights(samples: Sequence[Sample], label: str) -> Floats:
         if not peers.any():
             peers = ~drills
         weights[drills & (plants == plant)] = weights[peers].mean() if peers.any() else 1
-    return weights * [label in sample.covers for sample in samples]
+    return np.where([label in sample.covers for sample in samples], weights, 0.0)
 
 
 def rate_weights(samples: Sequence[Sample], label: str) -> Floats:

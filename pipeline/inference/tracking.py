@@ -86,7 +86,7 @@ class Tracker:
             track.hits += 1
             seen.append(track)
         if faint is not None and (unseen := [track for track in self.tracks if track not in seen]):
-            faint = faint[~box_iou(faint.boxes, heads.boxes).any(axis=1)]
+            faint = faint[box_iou(faint.boxes, heads.boxes).sum(axis=1) == 0]
             for index, track in _match(unseen, faint, seconds).items():
                 track.trail.append(_sighting(faint, index, seconds))
         return seen

@@ -43,7 +43,7 @@ def read_outcome(
     )
     if not submitted:
         return Outcome("skipped" if task["annotations"] else "waiting")
-    shown = next((found for found in task["predictions"] if found["model_version"] == PRE_DRAWN), {"result": []})
+    shown: Json = next((found for found in task["predictions"] if found["model_version"] == PRE_DRAWN), {"result": []})
     pre_drawn, _ = _read_boxes(shown, frame, classes)
     opinions = []
     for annotation in submitted:

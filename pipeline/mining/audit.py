@@ -61,7 +61,7 @@ class Audit:
 def store_drawn(store: Store, camera: Camera, frame: CameraFrame, chance: float) -> Row | None:
     """Store a drawn frame's picture, if it may be kept, and return the row for `record_drawn`."""
     site, group = store.workspace.site, group_of(camera, frame.captured_at)
-    row = describe(site, camera.plant, frame) | {"camera": camera.name, "group": group, "split": split_of(group)}
+    row: Row = describe(site, camera.plant, frame) | {"camera": camera.name, "group": group, "split": split_of(group)}
     with store.read() as session:
         if not _may_keep(session, site, camera, row):
             return None

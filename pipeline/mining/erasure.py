@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import ColumnElement, delete, select, update
 
 from pipeline.mining.budget import BATCH
 from pipeline.store.store import Store
@@ -22,7 +22,7 @@ def erase_pictures(
 
     Their cameras also lose the small pictures that they are compared with, and learn those anew.
     """
-    conditions = []
+    conditions: list[ColumnElement[bool]] = []
     if cameras is not None:
         conditions.append(HardCase.camera.in_(cameras))
     if since:
@@ -35,7 +35,8 @@ def erase_pictures(
             named = set(session.scalars(select(CameraState.name)) if cameras is None else cameras)
         else:
             cases = {id: cases[id] for id in frames if id in cases}
-            named = {*cases.values(), *(frame.camera for id in frames if (frame := session.get(Frame, id)))}
+            stored = (session.get(Frame, id) for id in frames)
+            named = {*cases.values(), *(frame.camera for frame in stored if frame and frame.camera)}
         ids = sorted(cases)
         for start in range(0, len(ids), BATCH):
             session.execute(delete(HardCase).where(HardCase.id.in_(ids[start : start + BATCH])))

@@ -53,7 +53,7 @@ def drift_alerts(store: Store) -> list[dict[str, Any]]:
     recent, alerts = defaultdict(list), []
     with store.read() as session:
         for drift, last_frame_at in session.execute(drifts.order_by(Drift.camera, Drift.since)):
-            if drift.camera in plants and last_frame_at - drift.until <= AFTERMATH:
+            if drift.camera in plants and last_frame_at and last_frame_at - drift.until <= AFTERMATH:
                 recent[drift.camera].append(drift)
         for camera, own in recent.items():
             first, last = own[0], own[-1]

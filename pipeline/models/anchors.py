@@ -36,7 +36,7 @@ def choose_anchors(sizes: Floats, count: int, rule: AnchorRule) -> Floats:
 
 def _likeness(sizes: Floats, centres: Floats, rule: AnchorRule) -> Floats:
     if rule == "euclidean":
-        return -np.hypot(*(sizes[:, None] - centres).transpose(2, 0, 1))
+        return np.asarray(-np.linalg.norm(sizes[:, None] - centres, axis=2))
     # The boxes share a corner. With a shared centre, DIoU would be IoU.
     first, second = (np.pad(each, ((0, 0), (2, 0))) for each in (sizes, centres))
     return overlap(first, second, "diou") if rule == "diou" else box_iou(first, second)

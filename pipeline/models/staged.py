@@ -52,7 +52,8 @@ class Staged(nn.Module):
 
     def forward(self, image: Tensor) -> list[Tensor]:
         fixed = self._fixed if self.training else []
-        stem, *stages = [*fixed, *[self.stem, *self.stages][len(fixed) :]]
+        parts: list[nn.Module] = [self.stem, *self.stages]
+        stem, *stages = fixed + parts[len(fixed) :]
         feature, tapped = stem((image - self.mean) * self.scale), []
         for index, stage in enumerate(stages):
             feature = stage(feature)

@@ -45,7 +45,7 @@ class Pooled:
 
         def total(tallies: list[Tally]) -> Tally:
             keys = ("boxes", "heads", "people", "bare")
-            return Tally.model_construct(**{key: sum(getattr(tally, key) for tally in tallies) for key in keys})
+            return Tally.model_construct(None, **{key: sum(getattr(tally, key) for tally in tallies) for key in keys})
 
         return cls(
             sum(each.frames - each.errors for each in comparisons),

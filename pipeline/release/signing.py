@@ -36,7 +36,8 @@ def publishing(store: Store) -> Iterator[Session]:
             _sign_root(store, session, keys.create_root_key(keys.root_key_path(store.workspace)), 1)
         yield session
         barred, rollouts = sorted(barred_models(session)), stages.open_rollouts(session)
-        site, targets = stages.latest_site(store), {}
+        site = stages.latest_site(store)
+        targets: dict[str, TargetFile] = {}
         for fleet in fleets:
             offer = Offer(barred=barred, runtime=site.runtime_of(fleet.name).runtime)
             targets |= _bundle_targets(store, fleet.name, "champion", fleet.champion, offer)

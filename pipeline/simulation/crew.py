@@ -91,7 +91,7 @@ def _reading(worker: Worker, random: np.random.Generator) -> tuple[str, float]:
 
 def _position(worker: Worker, seconds: float) -> Floats:
     heading = worker.heading + worker.turning * seconds / 2
-    return worker.start + 0.1 * seconds * np.array([np.cos(heading), np.sin(heading)])
+    return np.asarray(worker.start + 0.1 * seconds * np.array([np.cos(heading), np.sin(heading)]))
 
 
 @lru_cache(VIEWS)

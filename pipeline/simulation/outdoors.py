@@ -47,7 +47,8 @@ class Outdoors:
         airlight = 1.4 * float(pixels.mean())
         saturation = 0 if grey else 1 - 0.3 * cloud
         pixels = recolour(pixels, saturation=saturation, gain=clarity, lift=airlight * (1 - clarity))
-        turn = cv2.getRotationMatrix2D((WIDTH / 2, HEIGHT / 2), 5 * severity if change == "knocked" else 0, 1)
+        angle = 5 * severity if change == "knocked" else 0
+        turn = cv2.getRotationMatrix2D((WIDTH / 2, HEIGHT / 2), angle, 1).astype(np.float64)
         turn[:, 2] += self._random.normal(0, 0.15, 2)  # wind
         if change == "knocked":
             turn[0, 2] += (0.03 + 0.22 * severity) * WIDTH

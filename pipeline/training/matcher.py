@@ -124,7 +124,7 @@ def _fit(groups: Sequence[Sequence[Tensor]], random: np.random.Generator) -> nn.
         different = (group_of[:, None] == group_of) & ~same
         loss = functional.softplus(-logits[same]).mean() + functional.softplus(logits[different]).mean()
         optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimiser.step()
         schedule.step()
     return embedder

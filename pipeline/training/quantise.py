@@ -48,7 +48,8 @@ def quantise_bundle(bundle: Bundle, frames: Iterable[Pixels], folder: Path) -> B
     layers = _worthwhile_layers(model.graph, weights)
     seen = _calibrate(bundle, sorted({layer.input[0] for layer in layers}), frames)
 
-    names, nodes = {layer.output[0] for layer in layers}, []
+    names = {layer.output[0] for layer in layers}
+    nodes: list[onnx.NodeProto] = []
     for node in model.graph.node:
         nodes += _integer_layer(node, weights, seen[node.input[0]], model.graph) if node.output[0] in names else [node]
     used = {name for node in nodes for name in node.input}
@@ -134,7 +135,7 @@ def _integer_layer(
         graph.initializer.append(numpy_helper.from_array(np.asarray(value, dtype), f"{name}/{part}"))
         return f"{name}/{part}"
 
-    nodes = []
+    nodes: list[onnx.NodeProto] = []
 
     def apply(operator: str, *inputs: str, **attributes: int) -> str:
         nodes.append(helper.make_node(operator, inputs, [f"{name}/{len(nodes)}"], **attributes))  # type: ignore[arg-type]

@@ -47,7 +47,8 @@ def read_settings(path: Path, model: type[Model], memo: Path | None = None) -> M
 
     YAML is slow to parse, so a file is parsed once a process, and a large one is kept as JSON in `memo`.
     """
-    return _checked(_read(path), path, model, memo)
+    settings: Model = _checked(_read(path), path, model, memo)
+    return settings
 
 
 @lru_cache(maxsize=8)

@@ -1,4 +1,4 @@
-"""Training time to AP50 0.80 on val, beside `effdet`'s D1 and Ultralytics YOLO26n, each stopped at five times ours.
+"""CPU seconds to AP50 0.80 on val, beside `effdet`'s D1 and Ultralytics YOLO26n, each stopped at five times ours.
 
 The peers are no dependencies of helmetloop: `pip install effdet ultralytics` in an environment of their own.
 
@@ -19,21 +19,21 @@ import matplotlib
 import numpy as np
 import torch
 
-from benchmarks.common import CLASSES, coco_scores, read_photos, score_bundle, train_and_export
+from benchmarks.common import CLASSES, coco_scores, count_cpu_seconds, read_photos, score_bundle, train_and_export
 from pipeline.core.detections import Detections
 from pipeline.core.settings.params import Params
 from pipeline.training import loop
 from pipeline.training.hardware import Team, join_team
 
 GOAL = 0.80
-BUDGETS = (15, 20, 25, 30, 45, 60, 90, 120, 180)
+BUDGETS = (24, 30, 45, 60, 90, 120, 180)
 PEER_SIDE, PEER_BATCH = 384, 8
 """Smaller than the peers' 640, which would buy them a third of the steps."""
 
 
 def helmetloop(train, val, seconds, scratch):
     bundle, metrics = train_and_export(train, Params(train={"minutes": seconds / 60}), scratch)
-    return {"steps": metrics["steps"], **score_bundle(bundle, val)}
+    return {"steps": metrics["steps"], **score_bundle(bundle, val, threads=1)}
 
 
 def effdet(train, val, seconds, scratch):
@@ -140,6 +140,7 @@ def main():
     parser.add_argument("--only", choices=trainers)
     parser.add_argument("--seconds", type=float, default=60, help="the budget, with --only")
     options = parser.parse_args()
+    count_cpu_seconds()
     train, _, val = read_photos(options.data)
 
     def run(trainer, seconds):

@@ -14,7 +14,7 @@ def free_ports(count):
 
 
 def kill_family(pid):
-    """SIGKILL a process and all that it started, as a power cut would. Its parent still has to reap it."""
+    """SIGKILL a process and all that it started, and wait until they have let go of their ports."""
     family = []
     with suppress(psutil.NoSuchProcess):
         family = [leader := psutil.Process(pid)]
@@ -23,6 +23,10 @@ def kill_family(pid):
     for process in family:
         with suppress(psutil.NoSuchProcess):
             process.kill()
+    for process in family:
+        with suppress(psutil.NoSuchProcess):
+            while process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
+                time.sleep(0.01)
 
 
 class Daemon:
@@ -53,4 +57,3 @@ class Daemon:
         if self.process.poll() is None:
             kill_family(self.process.pid)
         self.process.wait()
-        time.sleep(0.2)  # for its children to let go of their ports and memory

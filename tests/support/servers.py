@@ -1,5 +1,7 @@
 """One set of real servers for the whole test session, since a cold start is slow."""
 
+from contextlib import contextmanager
+
 import pytest
 
 from pipeline.core.workspace import Workspace
@@ -13,7 +15,13 @@ def servers(tmp_path_factory):
 
     Tests share it, so each uses names of its own. `addresses.endpoint(servers, name)` gives a server's login.
     """
-    root = tmp_path_factory.mktemp("servers")
+    with local_servers(tmp_path_factory.mktemp("servers")) as workspace:
+        yield workspace
+
+
+@contextmanager
+def local_servers(root):
+    """The same, in a folder of the caller's."""
     for name in ("site.yaml", "params.yaml"):
         (root / name).touch()
     workspace = Workspace(root)

@@ -119,7 +119,9 @@ def _wait_for_person(site: "Workspace") -> None:
 def _print_result(site: "Workspace", result: dict[str, Any], *, running: bool) -> None:
     import shlex
 
+    from pipeline.app.users import first_login
     from pipeline.services.addresses import known_endpoint
+    from pipeline.store.store import Store
 
     def figure(value: float | None) -> str:
         return "none" if value is None else f"{value:.3f}"
@@ -140,9 +142,9 @@ def _print_result(site: "Workspace", result: dict[str, Any], *, running: bool) -
     folder = shlex.quote(str(site.root))
     if running:
         servers = {name: known_endpoint(site, name) for name in ("label-studio", "prefect", "mlflow")}
-        print_table(
-            ("Page", "Address", "User", "Password"), [(n, s.url, s.username, s.password) for n, s in servers.items()]
-        )
+        pages = [(name, server.url, server.username, server.password) for name, server in servers.items()]
+        console = ("console", known_endpoint(site, "hub").url, *(first_login(Store(site)) or ("", "")))
+        print_table(("Page", "Address", "User", "Password"), [console, *pages])
         print(f"The servers and agents are still running. To stop them:\n  cd {folder} && {_command()} down")
     else:
         print(f"To open the web pages:\n  cd {folder} && {_command()} up")

@@ -76,7 +76,7 @@ def _load_openvino(path: Path, threads: int, *, bf16: bool) -> Network:
     try:
         import openvino
     except ImportError:
-        raise UserError("OpenVINO is not installed. Run `pip install 'helmetloop[openvino]'`.") from None
+        raise UserError("OpenVINO is not installed. Run `pip install openvino`.") from None
 
     core = openvino.Core()
     if bf16 and "BF16" not in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):

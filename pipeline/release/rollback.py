@@ -40,7 +40,7 @@ def rollback(
         chosen = [row for row in running if fleet in (None, row.name) or row.name in rolling]
         for row in chosen:
             if row.champion == bad:
-                row.champion, row.proven = _earlier_champion(session, row)
+                row.champion, row.proven = earlier_champion(session, row)
                 if row.name in rollouts:
                     stages.close(
                         rollouts[row.name], "ended", f"{by} rolled back the champion that it was judged against."
@@ -74,7 +74,7 @@ def _last_approved(session: Session, fleet: str | None) -> str:
     return last.model
 
 
-def _earlier_champion(session: Session, fleet: Fleet) -> tuple[str, bool]:
+def earlier_champion(session: Session, fleet: Fleet) -> tuple[str, bool]:
     unfit = barred_models(session) | {fleet.champion}
     query = select(Decision).where(Decision.action == "approve", Decision.fleet == fleet.name)
     for approval in session.scalars(query.order_by(Decision.id.desc())):

@@ -15,7 +15,7 @@ from pipeline.evaluation.verdict import Verdict
 from pipeline.release import controls, decisions
 from pipeline.release.candidates import attempts, deciding_verdicts, find_model, list_releases
 from pipeline.release.devices import device_states
-from pipeline.release.rollback import _earlier_champion, rollback
+from pipeline.release.rollback import earlier_champion, rollback
 from pipeline.release.rollout import fleet_progress
 from pipeline.release.stages import open_rollouts
 from pipeline.store.store import Store
@@ -128,7 +128,7 @@ def fleet_page(request: Request, store: CurrentStore, fleet: str) -> Response:
     store.champion(fleet)
     predecessor = None
     with store.read() as session, suppress(UserError):
-        predecessor, _ = _earlier_champion(session, session.get_one(Fleet, fleet))
+        predecessor, _ = earlier_champion(session, session.get_one(Fleet, fleet))
     return render(
         request,
         "fleet",

@@ -81,7 +81,7 @@ def train(
     folder: Annotated[Path, typer.Option(help="For the bundles and their scores.")],
     rows: Annotated[list[str] | None, typer.Argument(help=f"Of {', '.join(ROWS)}.")] = None,
     minutes: Annotated[float, typer.Option(help="Of CPU time on one thread.")] = 2,
-    distil_minutes: float = 15,
+    distil_minutes: float = 8,
 ):
     """Train and score."""
     count_cpu_seconds()

@@ -47,7 +47,7 @@ class Tournament:
 
     @property
     def was_held(self) -> bool:
-        """Whether the last tournament had these labels and settings, and ran without a failure."""
+        """Whether the last tournament had these labels and settings, no failure, and a winner for every fleet."""
         return (self._folder / FINISHED_FILE).exists()
 
     def play(self) -> Standings:
@@ -86,7 +86,7 @@ class Tournament:
             built = build(commit)
             fleets |= {fleet: {"winner": name, "commit": built["commit"]} | built["fleets"][fleet] for fleet in won}
         shutil.rmtree(self._folder)
-        if standings.alive and not standings.failures:
+        if all(standings.contenders.values()) and not standings.failures:  # else a busy hub may be to blame
             write_atomically(self._folder / FINISHED_FILE, b"")
         return {"tournament": self.id, "entrants": self._summaries(standings), "fleets": fleets}
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.output import note
+from pipeline.cli.output import JsonFlag, note, print_json
 from pipeline.core.errors import UserError
 
 app = typer.Typer()
@@ -14,6 +14,7 @@ app = typer.Typer()
 def worker(
     plant: Annotated[str | None, typer.Option(help="Read this plant's cameras.", show_default=False)] = None,
     training: Annotated[bool, typer.Option("--training", help="Train, sweep and gate.")] = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Work for the hub on another machine, until stopped.
 
@@ -26,6 +27,7 @@ def worker(
     """
     import os
     import sys
+    from contextlib import redirect_stdout
     from pathlib import Path
 
     from pipeline.app.workers import become_worker
@@ -45,4 +47,7 @@ def worker(
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])  # for its runs
     from flows.worker import serve_pool
 
-    serve_pool(workspace, plant or None, note)
+    if as_json:
+        print_json({"pool": workspace.site.workers.pool(plant or None)})
+    with redirect_stdout(sys.stderr):  # Prefect repeats there what its runs print
+        serve_pool(workspace, plant or None, note)

@@ -19,6 +19,8 @@ MIN_DETAIL = 0.4
 SAME_COLOURS = 0.95
 ROUGH_LAYOUT = 0.35
 """Enough with the same colours, as when a camera follows a worker."""
+MIN_SPREAD = 6
+"""Grey levels. A picture with less is mostly blank, as at night, and any two people on it would line up."""
 SHIFT = 5
 """How far the view may move between two frames, in pixels of a thumbnail."""
 _PATCH = 8
@@ -63,7 +65,7 @@ def _same_shot(first: Still, second: Still) -> bool:
     if (colours := one @ other) < MIN_COLOURS:
         return False
     ours, theirs = thumbnail_pixels([first.thumbnail, second.thumbnail])
-    if _fixed_view(ours, theirs):
+    if min(_spread(ours), _spread(theirs)) < MIN_SPREAD or _fixed_view(ours, theirs):
         return False
     layout = _best_fit(ours, theirs)
     if colours >= SAME_COLOURS:
@@ -73,12 +75,15 @@ def _same_shot(first: Still, second: Still) -> bool:
 
 def _fixed_view(one: Thumbnail, other: Thumbnail) -> bool:
     """Whether the background stands still. A fixed camera's frames may lie days apart, so sharing it links nothing."""
-    change = one - other
-    if np.median(np.abs(change - np.median(change))) <= 1:
+    if _spread(one - other) <= 1:
         return True
     # Where the light changed, a quarter of the view still has the same edges.
     agreement = (_patches(one) * _patches(other)).mean(axis=(1, 2))
     return bool((agreement >= 0.95).mean() >= 0.25)
+
+
+def _spread(pixels: Thumbnail) -> float:
+    return float(np.median(np.abs(pixels - np.median(pixels))))
 
 
 def _patches(pixels: Thumbnail) -> NDArray[np.float32]:

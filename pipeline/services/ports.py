@@ -3,6 +3,7 @@
 import json
 import random
 import socket
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from pipeline.core.workspace import Workspace
 from pipeline.services.processes import running_pid
 
 LOOPBACK = "127.0.0.1"
+RELEASE_SECONDS = 2
+"""A killed server looks dead a moment before it lets go of its port."""
 PORT_RANGE = range(20_000, 32_768)
 """Below the ports that the system lends to outgoing connections, one of which could be in the way at a restart."""
 
@@ -46,11 +49,14 @@ def check_port(workspace: Workspace, name: str) -> None:
     address = workspace.site.labeling.listen_on if name == "label-studio" else None
     if address and not _is_free(0, address):
         raise UserError(f"{address} is not an address of this machine. Correct `labeling.listen_on` in site.yaml.")
-    if port and not (_is_free(port) and _is_free(port, address or LOOPBACK)):
-        raise UserError(
-            f"Another program uses port {port}, which is kept for {name}. "
-            f"Stop that program, or give {name} another port in {_ports_file(workspace)}."
-        )
+    deadline = time.monotonic() + RELEASE_SECONDS
+    while port and not (_is_free(port) and _is_free(port, address or LOOPBACK)):
+        if time.monotonic() > deadline:
+            raise UserError(
+                f"Another program uses port {port}, which is kept for {name}. "
+                f"Stop that program, or give {name} another port in {_ports_file(workspace)}."
+            )
+        time.sleep(0.05)
 
 
 def _ports_file(workspace: Workspace) -> Path:

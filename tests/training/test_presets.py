@@ -61,7 +61,7 @@ def test_it_overfits_a_few_pictures_and_matches_its_export(preset, samples, tmp_
     monkeypatch.setattr(Mosaics, "__getitem__", whole_pictures)
     monkeypatch.setattr(job, "build_network", lambda model, classes, *_: networks.build_network(model, classes))
     model = TINY_EFFICIENTDET if preset.startswith("cross") else {"width": 16 if preset == "edge-nano" else 8}
-    steps = 40 if preset == "cross-d1-paper" else 70
+    steps = {"cross-d1-paper": 40, "cross-d1": 70}.get(preset, 110)
     changes = {"steps": steps, "frozen_stages": 0, "frozen_depthwise": False, "cross_iteration": {"burn_in": steps - 2}}
     params = Params(preset=preset, model=model, train=overlay(RECIPE, changes))
     weights = tmp_path / "weights"

@@ -84,12 +84,14 @@ def draw(points):
     for group, marker in MARKERS.items():
         own = [point[:2] for point in points.values() if point[2] == group]
         axes.scatter([x for x, _ in own], [y for _, y in own], 130 if marker == "*" else 45, marker=marker, label=group)
-    for name, (rate, ap50, _) in points.items():
-        axes.annotate(name, (rate, ap50), (0, 7), textcoords="offset points", fontsize=8, ha="center")
+    for name, (rate, ap50, group) in points.items():
+        shift, side = (-7, "right") if group == "peer" else (7, "left")
+        axes.annotate(name, (rate, ap50), (shift, 0), textcoords="offset points", fontsize=9, ha=side, va="center")
     axes.set(xscale="log", ylim=(-0.03, 1.02), xlabel="1080p frames a second, on one core", ylabel="AP50 on val")
-    axes.set_xticks([5, 10, 20, 50, 100])
+    axes.set_xticks([1, 2, 5, 10, 20, 50, 100, 200])
+    axes.minorticks_off()
     axes.xaxis.set_major_formatter(ScalarFormatter())
-    axes.margins(x=0.12)
+    axes.margins(x=0.22)
     axes.grid(alpha=0.3)
-    axes.legend(loc="center left")
+    axes.legend(loc="upper left")
     return figure

@@ -15,8 +15,8 @@ from pipeline.models.yolo import YoloPredictions
 
 MAX_RATIO = 4
 """YOLOv5's anchors answer for boxes whose sides are within this factor of their own."""
-EXCUSED_IOU = 0.5
-"""YOLOv3 does not punish another anchor that fits a true box this well."""
+EXCUSED_IOU = 0.7
+"""YOLOv3 does not punish another anchor that fits a true box this well. At 0.5, such boxes can outlive NMS."""
 
 
 class Matches(NamedTuple):
@@ -25,8 +25,9 @@ class Matches(NamedTuple):
     aim: Tensor
     """(A,): the objectness that each should give. 0 on the background."""
     boxes: Tensor
-    """(A, 4), meaningful where the aim is above 0, like `classes`."""
+    """(A, 4), meaningful where the aim is above 0."""
     classes: Tensor
+    """(A,): -1 where no class is learnt."""
     counted: Tensor
     """(A, classes) booleans."""
 
@@ -39,7 +40,7 @@ def match_anchors(boxes: Tensor, anchors: Tensor, targets: Targets, *, neighbour
     """
     counted, aim = counted_classes(targets, anchors[:, :2]), torch.zeros_like(anchors[:, 0])
     if not len(targets.boxes):
-        return Matches(aim, torch.zeros_like(boxes), aim.long(), counted)
+        return Matches(aim, torch.zeros_like(boxes), aim.long() - 1, counted)
 
     truth, shapes = targets.boxes[:, None], anchors[:, 3:]
     sides, offset = truth[..., 2:] - truth[..., :2], (truth[..., :2] + truth[..., 2:]) / 2 - anchors[:, :2]
@@ -53,11 +54,15 @@ def match_anchors(boxes: Tensor, anchors: Tensor, targets: Targets, *, neighbour
         alike = torch.maximum(sides / shapes, shapes / sides).amax(-1) < MAX_RATIO
         chosen |= alike & (distance.amin(-1) <= 0.5) & (distance.amax(-1) < 1)
     positive, owner = chosen.any(0), (likeness * chosen).argmax(0)
+    classes = torch.where(positive, targets.classes[owner], -1)
     if neighbours:
         aim = iou.gather(0, owner[None])[0].clamp(min=1e-2) * positive
     else:
-        aim, counted = positive.float(), counted & (iou.amax(0) < EXCUSED_IOU)[:, None]
-    return Matches(aim, targets.boxes[owner], targets.classes[owner], counted | positive[:, None])
+        excused = (iou.amax(0) >= EXCUSED_IOU) & ~positive
+        aim, counted = positive.float(), counted & ~excused[:, None]
+        # An excused anchor may grow confident, and must not then call a helmet a bare head.
+        classes = torch.where(excused, targets.classes[iou.argmax(0)], classes)
+    return Matches(aim, targets.boxes[owner], classes, counted | positive[:, None])
 
 
 class YoloLoss(nn.Module):
@@ -79,9 +84,10 @@ class YoloLoss(nn.Module):
         # Where a class was not looked for there may well be an object, so only the others' scores must be low.
         absent = -(torch.log1p(-predictions.scores.clamp(max=1 - 1e-6)) * counted).sum(-1)
         terms = torch.where(counted.all(-1), present, absent) * torch.where(positive, 1, settings.empty_weight)
-        named = functional.one_hot(classes[positive], logits.shape[-1]).float()
-        naming = functional.binary_cross_entropy_with_logits(logits[positive], named, reduction="sum")
-        class_loss = (terms.sum() + naming) / positive.sum().clamp(min=1)
+        named = classes >= 0
+        wanted = functional.one_hot(classes[named], logits.shape[-1]).float()
+        naming = functional.binary_cross_entropy_with_logits(logits[named], wanted, reduction="sum")
+        class_loss = terms.sum() / positive.sum().clamp(min=1) + naming / named.sum().clamp(min=1)
         return settings.class_weight * class_loss, weighted_misfit(
             settings, boxes, true_boxes, anchors, positive.float()
         )

@@ -44,6 +44,15 @@ def samples(tmp_path_factory):
     return made
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """Quicker at this size, and the result does not depend on the number of cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 def whole_pictures(mosaics, number):
     """The same few pictures at every step, as they are."""
     nothing = torch.zeros(0, 4), torch.zeros(0, 2, dtype=torch.bool)

@@ -53,9 +53,9 @@ def test_a_gpu_goes_first_where_one_is_offered(bundle, monkeypatch, runtime, fir
     assert (first in str(asked[0]), asked[-1], "Azure" in str(asked)) == (True, "CPUExecutionProvider", False)
 
 
-def test_a_missing_runtime_names_its_extra(bundle, monkeypatch):
+def test_a_missing_runtime_names_what_to_install(bundle, monkeypatch):
     monkeypatch.setitem(sys.modules, "openvino", None)
-    with pytest.raises(UserError, match=r"helmetloop\[openvino\]"):
+    with pytest.raises(UserError, match="pip install openvino"):
         Detector(bundle, runtime="openvino")
 
 

@@ -10,7 +10,7 @@ from benchmarks.common import CLASSES
 from pipeline.core.detections import Detections
 from pipeline.core.images import resize
 from pipeline.core.settings.training import ModelSettings, TrainSettings
-from pipeline.models.assignment import Targets
+from pipeline.models.assignment import PictureTruth, Targets
 from pipeline.models.backbone import Backbone
 from pipeline.models.detector import EfficientDet
 from pipeline.models.losses import DetectionLoss
@@ -61,7 +61,7 @@ def train(photos, steps, seed):
     for rows in order.split(BATCH)[:steps]:
         batch = [photos[row] for row in rows]
         optimizer.zero_grad()
-        sum(criterion(_forward(model, batch), [_targets(photo.truth) for photo in batch])).backward()
+        sum(criterion(_forward(model, batch), _targets(batch))).backward()
         nn.utils.clip_grad_norm_(model.parameters(), 10)
         optimizer.step()
         schedule.step()
@@ -85,7 +85,6 @@ def _forward(model, photos):
     return model(torch.empty(0, 0, 0, 3))
 
 
-def _targets(truth):
-    classes = torch.tensor([CLASSES.index(label) for label in truth.labels], dtype=torch.long)
-    nothing = torch.empty(0, 4), torch.empty(0, len(CLASSES), dtype=torch.bool)
-    return Targets(torch.tensor(truth.boxes, dtype=torch.float32), classes, *nothing)
+def _targets(photos):
+    truths = [PictureTruth(p.truth.boxes, [CLASSES.index(label) for label in p.truth.labels]) for p in photos]
+    return Targets.of(truths, len(CLASSES))

@@ -1,7 +1,5 @@
 """GHM-C, and the detector's whole loss."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -64,11 +62,10 @@ class DetectionLoss(nn.Module):
         self.settings = settings
         self.class_loss = GhmC(settings.ghm) if settings.class_loss == "ghm" else focal_loss
 
-    def forward(self, predictions: Predictions, targets: Sequence[Targets]) -> tuple[Tensor, Tensor]:
+    def forward(self, predictions: Predictions, targets: Targets) -> tuple[Tensor, Tensor]:
         """The weighted class and box losses."""
         logits, boxes, anchors = predictions
-        assigned = [assign(logits[index], boxes[index], anchors, truth) for index, truth in enumerate(targets)]
-        quality, true_boxes, counted = (torch.stack(column) for column in zip(*assigned, strict=True))
+        quality, true_boxes, counted = assign(logits, boxes, anchors, targets)
         box_loss = weighted_misfit(self.settings, boxes, true_boxes, anchors, quality.sum(-1))
         class_loss = self.class_loss(logits[counted], quality[counted])
         return self.settings.class_weight * class_loss, box_loss

@@ -37,5 +37,5 @@ def build_network(
 
 
 def build_loss(model: ModelSettings, settings: TrainSettings) -> nn.Module:
-    """Maps a network's predictions and each picture's `Targets` to the weighted class and box losses."""
+    """Maps a network's predictions and their `Targets` to the weighted class and box losses."""
     return YoloLoss(settings, neighbours=model.neck == "yolov5") if model.has_anchors else DetectionLoss(settings)

@@ -1,6 +1,5 @@
 """YOLO's assignment by anchor shape, and its loss."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,7 +8,7 @@ from torch.nn import functional
 from torchvision.ops import box_iou
 
 from pipeline.core.settings.training import TrainSettings
-from pipeline.models.assignment import Targets, counted_classes
+from pipeline.models.assignment import NO_CLASS, Targets, counted_classes
 from pipeline.models.losses import weighted_misfit
 from pipeline.models.yolo import YoloPredictions
 
@@ -20,16 +19,16 @@ EXCUSED_IOU = 0.7
 
 
 class Matches(NamedTuple):
-    """For the A anchors of one picture."""
+    """For the A anchors of B pictures."""
 
     aim: Tensor
-    """(A,): the objectness that each should give. 0 on the background."""
+    """(B, A): the objectness that each should give. 0 on the background."""
     boxes: Tensor
-    """(A, 4), meaningful where the aim is above 0."""
+    """(B, A, 4), meaningful where the aim is above 0."""
     classes: Tensor
-    """(A,): -1 where no class is learnt."""
+    """(B, A): `NO_CLASS` where no class is learnt."""
     counted: Tensor
-    """(A, classes) booleans."""
+    """(B, A, classes) booleans."""
 
 
 @torch.no_grad()
@@ -38,31 +37,34 @@ def match_anchors(boxes: Tensor, anchors: Tensor, targets: Targets, *, neighbour
 
     With `neighbours` it also gets all of a like shape, there and in the two nearest cells, as in YOLOv5.
     """
-    counted, aim = counted_classes(targets, anchors[:, :2]), torch.zeros_like(anchors[:, 0])
-    if not len(targets.boxes):
-        return Matches(aim, torch.zeros_like(boxes), aim.long() - 1, counted)
-
-    truth, shapes = targets.boxes[:, None], anchors[:, 3:]
+    truth, shapes, counted = targets.boxes[:, :, None], anchors[:, 3:], counted_classes(targets, anchors)
     sides, offset = truth[..., 2:] - truth[..., :2], (truth[..., :2] + truth[..., 2:]) / 2 - anchors[:, :2]
-    distance = offset.abs() / anchors[:, 2:3]
-    shared = torch.minimum(sides, shapes).prod(-1)
+    nearer, further = _in_order(offset.abs() / anchors[:, 2:3])
+    shared = torch.mul(*torch.minimum(sides, shapes).unbind(-1))
     likeness = shared / (sides.prod(-1) + shapes.prod(-1) - shared)
-    best = (likeness * (distance <= 0.5).all(-1)).argmax(1, keepdim=True)
-    chosen = torch.zeros_like(likeness, dtype=torch.bool).scatter_(1, best, True)
-    iou = box_iou(targets.boxes, boxes)
+    best = (likeness * (further <= 0.5)).argmax(2, keepdim=True)
+    chosen = torch.zeros_like(likeness, dtype=torch.bool).scatter_(2, best, True)
     if neighbours:
-        alike = torch.maximum(sides / shapes, shapes / sides).amax(-1) < MAX_RATIO
-        chosen |= alike & (distance.amin(-1) <= 0.5) & (distance.amax(-1) < 1)
-    positive, owner = chosen.any(0), (likeness * chosen).argmax(0)
-    classes = torch.where(positive, targets.classes[owner], -1)
+        least, most = _in_order(sides / shapes)
+        chosen |= (least > 1 / MAX_RATIO) & (most < MAX_RATIO) & (nearer <= 0.5) & (further < 1)
+    chosen &= targets.real
+    iou = box_iou(targets.boxes, boxes) * targets.real
+    positive, owner = chosen.any(1), (likeness * chosen).max(1).indices
+    true_boxes, classes = targets.owned_by(owner)
+    classes = torch.where(positive, classes, NO_CLASS)
     if neighbours:
-        aim = iou.gather(0, owner[None])[0].clamp(min=1e-2) * positive
+        aim = iou.gather(1, owner[:, None])[:, 0].clamp(min=1e-2) * positive
     else:
-        excused = (iou.amax(0) >= EXCUSED_IOU) & ~positive
-        aim, counted = positive.float(), counted & ~excused[:, None]
+        overlap, closest = iou.max(1)
+        excused = (overlap >= EXCUSED_IOU) & ~positive
+        aim, counted = positive.float(), counted & ~excused[..., None]
         # An excused anchor may grow confident, and must not then call a helmet a bare head.
-        classes = torch.where(excused, targets.classes[iou.argmax(0)], classes)
-    return Matches(aim, targets.boxes[owner], classes, counted | positive[:, None])
+        classes = torch.where(excused, targets.classes.gather(1, closest), classes)
+    return Matches(aim, true_boxes, classes, counted | positive[..., None])
+
+
+def _in_order(pairs: Tensor) -> tuple[Tensor, Tensor]:
+    return torch.minimum(*pairs.unbind(-1)), torch.maximum(*pairs.unbind(-1))
 
 
 class YoloLoss(nn.Module):
@@ -72,19 +74,17 @@ class YoloLoss(nn.Module):
         super().__init__()
         self.settings, self.neighbours = settings, neighbours
 
-    def forward(self, predictions: YoloPredictions, targets: Sequence[Targets]) -> tuple[Tensor, Tensor]:
+    def forward(self, predictions: YoloPredictions, targets: Targets) -> tuple[Tensor, Tensor]:
         """The weighted class and box losses. The first includes the objectness."""
         objectness, logits, boxes, anchors = predictions
-        pairs = zip(boxes, targets, strict=True)
-        matched = [match_anchors(own, anchors, truth, neighbours=self.neighbours) for own, truth in pairs]
-        aim, true_boxes, classes, counted = (torch.stack(column) for column in zip(*matched, strict=True))
+        aim, true_boxes, classes, counted = match_anchors(boxes, anchors, targets, neighbours=self.neighbours)
         positive, settings = aim > 0, self.settings
 
         present = functional.binary_cross_entropy_with_logits(objectness, aim, reduction="none")
         # Where a class was not looked for there may well be an object, so only the others' scores must be low.
         absent = -(torch.log1p(-predictions.scores.clamp(max=1 - 1e-6)) * counted).sum(-1)
         terms = torch.where(counted.all(-1), present, absent) * torch.where(positive, 1, settings.empty_weight)
-        named = classes >= 0
+        named = classes != NO_CLASS
         wanted = functional.one_hot(classes[named], logits.shape[-1]).float()
         naming = functional.binary_cross_entropy_with_logits(logits[named], wanted, reduction="sum")
         class_loss = terms.sum() / positive.sum().clamp(min=1) + naming / named.sum().clamp(min=1)

@@ -1,6 +1,5 @@
 """Learning from a stronger network: its boxes on frames that nobody labelled, and its scores on train pictures."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -56,7 +55,7 @@ class Teacher:
         truth = replace(found, labels=np.where(sure, found.labels, UNSURE))
         return replace(frame, truth=truth, covers=self._classes, model_labelled=True)
 
-    def loss(self, images: Tensor, student: Predictions, targets: Sequence[Targets]) -> Tensor:
+    def loss(self, images: Tensor, student: Predictions, targets: Targets) -> Tensor:
         """How far the student's scores and boxes are from the teacher's, on the same pictures.
 
         Each location counts by the teacher's score, and only where the labels bear it out. So a teacher that is new
@@ -70,11 +69,8 @@ class Teacher:
         scores = taught.scores[:, :places, [self._model.classes.index(name) for name in self._classes]]
         boxes, (best, named) = taught.boxes[:, :places], scores.max(-1)
         named = named.new_tensor(shared)[named]
-        right = [
-            ((box_iou(truth.boxes, own) > AGREEMENT) & (truth.classes[:, None] == classes)).any(0)
-            for truth, own, classes in zip(targets, boxes, named, strict=True)
-        ]
-        followed = torch.stack(right) & (best >= settings.doubtful)
+        right = (box_iou(targets.boxes, boxes) > AGREEMENT) & (targets.classes[..., None] == named[:, None])
+        followed = right.any(1) & (best >= settings.doubtful)
         logits = student.logits[:, :places, shared][followed]
         naming = functional.binary_cross_entropy_with_logits(logits, scores[followed], reduction="none").sum(-1)
         placing = generalized_box_iou_loss(student.boxes[:, :places][followed], boxes[followed])

@@ -90,7 +90,7 @@ def fit(
             group["lr"] = budget.rate * group["share"] * (settings.thawed_rate if thawed else 1)
 
         images, targets = next(batches)
-        images, targets = images.to(device), [Targets(*(part.to(device) for part in truth)) for truth in targets]
+        images, targets = images.to(device), Targets(*(part.to(device) for part in targets))
         with team.mixed_precision():
             predictions = network(images)
         class_loss, box_loss = criterion(predictions, targets)

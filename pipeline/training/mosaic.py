@@ -16,11 +16,11 @@ from pipeline.core.images import Pixels, resize
 from pipeline.core.samples import Sample
 from pipeline.core.settings.params import Params
 from pipeline.inference.frames import PADDING, fit
-from pipeline.models.assignment import Targets
+from pipeline.models.assignment import PictureTruth, Targets
 from pipeline.training.conditions import degrade, vary_light
 from pipeline.training.hair import paint_hair
 
-Batch = tuple[torch.Tensor, list[Targets]]
+Batch = tuple[torch.Tensor, Targets]
 
 CACHE_BYTES = 700_000_000
 BACKGROUND_SHARE = 0.22
@@ -49,10 +49,10 @@ class Mosaics:
     def __getitem__(self, number: int) -> Batch:
         random = np.random.default_rng([self.settings.seed, number])
         strength = min(1.0, (number + 1) / (self._ramp + 1))
-        pictures, targets = zip(*(self._picture(random, strength) for _ in range(self.settings.batch)), strict=True)
-        return torch.from_numpy(np.stack(pictures)), list(targets)
+        pictures, truths = zip(*(self._picture(random, strength) for _ in range(self.settings.batch)), strict=True)
+        return torch.from_numpy(np.stack(pictures)), Targets.of(truths, len(self.classes))
 
-    def _picture(self, random: np.random.Generator, strength: float) -> tuple[Pixels, Targets]:
+    def _picture(self, random: np.random.Generator, strength: float) -> tuple[Pixels, PictureTruth]:
         side = self.settings.crop
         canvas = np.full((side, side, 3), PADDING, dtype=np.uint8)
         whole = not self.settings.mosaic or random.random() < CLOSE_UP_SHARE * (0.3 + 0.7 * strength)
@@ -74,7 +74,7 @@ class Mosaics:
                         excused.append([True] * len(self.classes))
                 ignored.append(tile)
                 excused.append([name not in sample.covers for name in self.classes])
-        return canvas, Targets(_corners(boxes), torch.tensor(classes).long(), _corners(ignored), torch.tensor(excused))
+        return canvas, PictureTruth(boxes, classes, ignored, excused)
 
     def _paste(self, index: int, tile: Pixels, random: np.random.Generator, strength: float) -> Floats:
         """Fill `tile` from one frame, and return all that frame's boxes in the tile's coordinates."""
@@ -123,7 +123,3 @@ def frame_shares(samples: Sequence[Sample]) -> Floats:
 def _cuts(side: int, count: int, random: np.random.Generator) -> list[tuple[int, int]]:
     inner = (np.arange(1, count) + random.uniform(-0.2, 0.2, count - 1)) * side / count
     return list(pairwise([0, *inner.astype(int).tolist(), side]))
-
-
-def _corners(boxes: Sequence[np.ndarray]) -> torch.Tensor:
-    return torch.from_numpy(np.array(boxes, dtype=np.float32).reshape(-1, 4))

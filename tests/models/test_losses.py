@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from pipeline.core.settings.training import Ghm, TrainSettings
-from pipeline.models.assignment import Targets, assign
+from pipeline.models.assignment import PictureTruth, Targets, assign
 from pipeline.models.detector import Predictions
 from pipeline.models.losses import DetectionLoss, GhmC, focal_loss
 
@@ -39,27 +39,30 @@ ANCHORS = torch.tensor([[x + 4.0, y + 4, 8] for y in range(0, 64, 8) for x in ra
 BOXES = torch.cat([ANCHORS[:, :2] - 10, ANCHORS[:, :2] + 10], dim=1)
 
 
-def targets(boxes=(), classes=(), ignored=(), ignored_classes=()):
-    return Targets(
-        torch.tensor(boxes).float().view(-1, 4),
-        torch.tensor(classes).long(),
-        torch.tensor(ignored).float().view(-1, 4),
-        torch.tensor(ignored_classes).bool().view(-1, 2),
-    )
+def quality_of(*pictures):
+    count = len(pictures)
+    return assign(torch.zeros(count, 64, 2), BOXES.expand(count, -1, -1), ANCHORS, Targets.of(pictures, 2)).quality
 
 
 def test_the_location_that_fits_best_aims_highest():
-    quality = assign(torch.zeros(64, 2), BOXES, ANCHORS, targets([[10, 10, 30, 30]], [1])).quality
+    (quality,) = quality_of(PictureTruth([[10, 10, 30, 30]], [1]))
     assert ANCHORS[quality[:, 1].argmax(), :2].tolist() == [20, 20]
     assert (quality[:, 1].max().item(), (quality > 0).sum(0).tolist()) == (1, [0, 7])
 
 
 def test_a_box_between_locations_still_gets_one():
-    assert (assign(torch.zeros(64, 2), BOXES, ANCHORS, targets([[5, 5, 10, 10]], [0])).quality > 0).sum() == 1
+    assert (quality_of(PictureTruth([[5, 5, 10, 10]], [0])) > 0).sum() == 1
+
+
+def test_padding_changes_no_picture_s_assignment():
+    one, two = PictureTruth([[1, 2, 20, 23]], [1]), PictureTruth([[9, 8, 31, 30], [30, 35, 62, 61]], [0, 1])
+    pictures = [one, PictureTruth(), two]
+    assert torch.equal(quality_of(*pictures), torch.cat([quality_of(picture) for picture in pictures]))
+    assert not quality_of(PictureTruth()).any()
 
 
 def test_an_ignored_region_teaches_nothing_about_its_classes():
     logits = torch.zeros(1, 64, 2, requires_grad=True)
-    truth = targets(ignored=[[0, 0, 64, 32]], ignored_classes=[[False, True]])
-    sum(DetectionLoss(TrainSettings())(Predictions(logits, BOXES[None], ANCHORS), [truth])).backward()
+    truth = Targets.of([PictureTruth(ignored=[[0, 0, 64, 32]], excused=[[False, True]])], 2)
+    sum(DetectionLoss(TrainSettings())(Predictions(logits, BOXES[None], ANCHORS), truth)).backward()
     assert (logits.grad[0] > 0).tolist() == [[True, False]] * 32 + [[True, True]] * 32

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from pipeline.core.settings.params import Params
 from pipeline.models.anchors import choose_anchors
-from pipeline.models.assignment import Targets
+from pipeline.models.assignment import PictureTruth, Targets
 from pipeline.models.box_losses import circumcircle_loss, squared_error
 from pipeline.models.darknet import ShuffleGhost
 from pipeline.models.layers import Units
@@ -26,8 +26,7 @@ def tiny(preset, classes=("helmet", "head")):
 
 
 def truth(boxes=(), excused=(False, False)):
-    corners = torch.tensor(boxes).float().view(-1, 4)
-    return Targets(corners, torch.ones(len(corners)).long(), torch.tensor([[0, 0, 64, 64]]), torch.tensor([excused]))
+    return Targets.of([PictureTruth(boxes, [1] * len(boxes), [[0, 0, 64, 64]], [excused])], 2)
 
 
 @given(BOXES, BOXES)
@@ -58,7 +57,7 @@ def test_medians_resist_an_outlier():
 
 def test_yolov3_matches_one_anchor_and_yolov5_its_neighbours_too():
     found, box = tiny("yolov3").eval()(torch.zeros(1, 64, 64, 3)), truth([[10, 12, 26, 42]])  # centred on (18, 27)
-    alone, several = (match_anchors(found.boxes[0], found.anchors, box, neighbours=on).aim > 0 for on in (False, True))
+    alone, several = (match_anchors(found.boxes, found.anchors, box, neighbours=on).aim[0] > 0 for on in (False, True))
     assert found.anchors[alone].tolist() == [[20, 28, 8, 16, 30]]
     finest = found.anchors[several & (found.anchors[:, 2] == 8)]
     assert (len(finest), finest[:, :2].unique(dim=0).tolist()) == (9, [[12, 28], [20, 20], [20, 28]])
@@ -66,7 +65,7 @@ def test_yolov3_matches_one_anchor_and_yolov5_its_neighbours_too():
 
 def test_a_class_that_was_not_looked_for_is_not_punished():
     params, found = Params(preset="yolov5"), tiny("yolov5").eval()(torch.zeros(1, 64, 64, 3))
-    losses = build_loss(params.model, params.train)(found, [truth(excused=(False, True))])
+    losses = build_loss(params.model, params.train)(found, truth(excused=(False, True)))
     (gradient,) = torch.autograd.grad(sum(losses), found.logits)
     assert (gradient[..., 0] > 0).all() and (gradient[..., 1] == 0).all()
 

@@ -9,7 +9,7 @@ from pipeline.core.detections import Detections
 from pipeline.core.errors import UserError
 from pipeline.core.samples import Location
 from pipeline.core.settings.params import Params
-from pipeline.models.assignment import Targets
+from pipeline.models.assignment import PictureTruth, Targets
 from pipeline.models.networks import build_network
 from pipeline.models.weights import save_weights
 from pipeline.training.distillation import Teacher, hash_teacher
@@ -44,8 +44,8 @@ def test_teacher_labels_are_marked_and_cannot_enter_val_or_test(logit, labels, t
 def test_the_student_learns_neither_false_alarms_nor_misses(logit, true_class, taught, tmp_path):
     images = torch.randint(255, (2, 64, 64, 3))
     student = build_network(PARAMS.model, PARAMS.classes)(images)
-    truth = Targets(torch.tensor([[4.0, 4, 36, 36]]), torch.tensor([true_class]), torch.zeros(0, 4), torch.zeros(0, 2))
-    loss = teacher_saying(logit, tmp_path).loss(images, student, [truth, truth])
+    truth = Targets.of([PictureTruth([[4, 4, 36, 36]], [true_class])] * 2, 2)
+    loss = teacher_saying(logit, tmp_path).loss(images, student, truth)
     (gradient,) = torch.autograd.grad(loss, student.logits)
     raised = student.anchors[gradient[0, :, 1] < 0, :2].tolist()
     assert raised == ([[20, 12], [12, 20], [20, 20], [28, 20], [20, 28]] if taught else [])

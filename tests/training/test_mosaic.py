@@ -19,11 +19,13 @@ PARAMS = Params(train={"degrade": 0, "turn_away": 0, "batch": 4})
 def test_every_box_sits_on_its_object_and_every_object_has_a_box(tmp_path, size):
     mosaics = Mosaics(square_samples(tmp_path, size=size), PARAMS)
     for number in range(6):
-        for picture, targets in zip(*mosaics[number], strict=True):
+        pictures, targets = mosaics[number]
+        for picture, boxes, classes, ignored, excused in zip(pictures, *targets, strict=True):
+            boxes, classes = boxes[classes >= 0], classes[classes >= 0]
             redness = picture[..., 0].int() - picture[..., 1].int()
-            for (left, top, right, bottom), label in zip(targets.boxes.round().int(), targets.classes, strict=True):
+            for (left, top, right, bottom), label in zip(boxes.round().int(), classes, strict=True):
                 assert (redness[top + 1 : bottom - 1, left + 1 : right - 1] * (2 * label - 1) > 50).float().mean() > 0.9
-            for left, top, right, bottom in torch.cat([targets.boxes, targets.ignored[targets.ignored_classes.all(1)]]):
+            for left, top, right, bottom in torch.cat([boxes, ignored[excused.all(1)]]):
                 redness[max(0, int(top) - 3) : int(bottom) + 4, max(0, int(left) - 3) : int(right) + 4] = 0
             assert redness.abs().max() < 100
 
@@ -41,8 +43,8 @@ def test_unsure_boxes_and_classes_that_nobody_looked_for_are_ignored(tmp_path):
         for sample in square_samples(tmp_path)
     ]
     targets = Mosaics(samples, PARAMS)[0][1]
-    assert sum(len(truth.boxes) for truth in targets) == 0
-    assert {tuple(row) for truth in targets for row in truth.ignored_classes.tolist()} == {(True, True), (False, True)}
+    assert not targets.real.any()
+    assert {tuple(row) for row in targets.excused.flatten(0, 1).tolist() if any(row)} == {(True, True), (False, True)}
 
 
 def test_a_plant_with_few_frames_is_replayed_more_than_its_share(tmp_path):

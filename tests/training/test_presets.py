@@ -15,7 +15,7 @@ from pipeline.inference.detector import Detector
 from pipeline.inference.nms import suppress
 from pipeline.inference.runtimes import load_network
 from pipeline.models import networks
-from pipeline.models.assignment import Targets
+from pipeline.models.assignment import PictureTruth, Targets
 from pipeline.models.weights import open_model
 from pipeline.training import budget, job
 from pipeline.training.export import Deployed, export_bundle
@@ -55,11 +55,8 @@ def one_thread():
 
 def whole_pictures(mosaics, number):
     """The same few pictures at every step, as they are."""
-    nothing = torch.zeros(0, 4), torch.zeros(0, 2, dtype=torch.bool)
-    targets = [
-        Targets(torch.tensor(truth.boxes).float(), torch.tensor([*map(mosaics.classes.index, truth.labels)]), *nothing)
-        for truth in (sample.truth for sample in mosaics.samples)
-    ]
+    truths = [PictureTruth(s.truth.boxes, [*map(mosaics.classes.index, s.truth.labels)]) for s in mosaics.samples]
+    targets = Targets.of(truths, len(mosaics.classes))
     return torch.from_numpy(np.stack([sample.pixels() for sample in mosaics.samples])), targets
 
 

@@ -2,7 +2,7 @@
 classes: [helmet, head]  # `head` is a bare head: the violation
 aliases: {}              # more names for `data import`, such as {casque: helmet}
 
-preset: cross-d1         # docs/detectors.md has the others. It sets the defaults of the sections below
+preset: cross-d1         # docs/models.md has the others. It sets the defaults of the sections below
 phi: 1                   # the size, from D0 to D7
 model: {}
 preprocessing: {}        # {size: 1920, tile: 704} finds the 12-30 px heads of 1080p frames, at a tenth of the speed

@@ -1,4 +1,4 @@
-# The edge agent. It takes the variables of docs/edge.md from a file that root alone can read.
+# The edge agent. It takes the variables of docs/operations.md from a file that root alone can read.
 name: helmetloop-edge
 
 services:

@@ -1,4 +1,4 @@
-# The hub, with TLS in front and Prometheus beside it. docs/deployment.md has the steps.
+# The hub, with TLS in front and Prometheus beside it. docs/operations.md has the steps.
 # All three use the host's network, where only Caddy listens beyond loopback.
 name: helmetloop-hub
 

@@ -55,7 +55,7 @@ def remove_annotator(store: Store, server: Endpoint, name: str) -> str:
 
 
 def list_annotators(store: Store, server: Endpoint) -> list[dict[str, Any]]:
-    """Everybody who has a login or has labelled, as of the last sync. docs/labeling.md explains the keys."""
+    """Everybody who has a login or has labelled, as of the last sync. docs/ml-engineers.md has the keys."""
     with explained(server):
         current = set(logins(connect(server)).values())
     return [row | {"active": row["login"] in current} for row in annotator_figures(store, also=current)]

@@ -1,6 +1,5 @@
 """The routes by which devices pull their cameras and deliver what they saw."""
 
-import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, TypeVar
@@ -14,11 +13,11 @@ from pipeline.core.detections import Detections
 from pipeline.core.errors import Outage, UserError
 from pipeline.core.messages import Message
 from pipeline.core.watching import AlarmMessage, FrameMessage, HardCaseMessage, Medium
-from pipeline.core.workspace import Workspace
 from pipeline.mining.offers import offer, offer_audit
 from pipeline.store.store import Store
 from pipeline.store.tables.release import Device
 from pipeline.web.devices import Caller, OpenStore
+from pipeline.web.settings import CurrentStore, settings_fault
 
 router = APIRouter()
 Parsed = TypeVar("Parsed", bound=Message)
@@ -29,23 +28,19 @@ async def _body(request: Request, _: Caller) -> bytes:
     return await request.body()
 
 
-def _current(store: OpenStore, _: Caller) -> Store:
-    """The store with `site.yaml` as it is now: cameras are edited while the hub runs."""
-    current = copy.copy(store)
-    current.workspace = Workspace(store.workspace.root)
-    try:
-        current.workspace.site  # noqa: B018
-    except UserError:
-        raise HTTPException(503, "The hub's site.yaml has a mistake.") from None
-    return current
+def _valid(request: Request, _: Caller, store: CurrentStore) -> Store:
+    """Older settings could undo a mask on a device, which keeps its orders and its frames until the hub is right."""
+    if settings_fault(request):
+        raise HTTPException(503, "The hub's site.yaml has a mistake.")
+    return store
 
 
 Body = Annotated[bytes, Depends(_body)]
-CurrentStore = Annotated[Store, Depends(_current)]
+ValidStore = Annotated[Store, Depends(_valid)]
 
 
 @router.get("/orders")
-def orders(store: CurrentStore, device: Caller) -> Response:
+def orders(store: ValidStore, device: Caller) -> Response:
     """The caller's cameras, mutes and settings."""
     content = orders_for(store, device).model_dump_json()
     return Response(content, media_type="application/json", headers={"Cache-Control": "no-store"})
@@ -65,7 +60,7 @@ def alarm_medium(store: OpenStore, device: Caller, alarm_id: str, medium: Medium
 
 
 @router.post("/uploads/hard-cases", status_code=204)
-def hard_case(store: CurrentStore, device: Caller, body: Body) -> None:
+def hard_case(store: ValidStore, device: Caller, body: Body) -> None:
     """Offer a `HardCaseMessage` to the harvest's selection."""
     case = _parse(HardCaseMessage, body)
     _require_watcher(store, device, case.camera)
@@ -83,7 +78,7 @@ def hard_case(store: CurrentStore, device: Caller, body: Body) -> None:
 
 
 @router.post("/uploads/audit-frames", status_code=204)
-def audit_frame(store: CurrentStore, device: Caller, body: Body) -> None:
+def audit_frame(store: ValidStore, device: Caller, body: Body) -> None:
     """Offer a `FrameMessage` to the audit."""
     frame = _parse(FrameMessage, body)
     _require_watcher(store, device, frame.camera)

@@ -1,6 +1,5 @@
 """Who is asking, whether they may, and whether they meant to."""
 
-import copy
 import hmac
 from collections.abc import Callable
 from typing import Annotated
@@ -9,9 +8,7 @@ from urllib.parse import urlsplit
 from fastapi import Depends, HTTPException, Request
 
 from pipeline.app.users import has_role, session_user
-from pipeline.core.errors import UserError
 from pipeline.core.files import hash_bytes
-from pipeline.core.workspace import Workspace
 from pipeline.store.store import Store
 from pipeline.store.tables.users import Role, User
 from pipeline.web.devices import OpenStore
@@ -67,20 +64,5 @@ def _needing(role: Role) -> Callable[[User], User]:
     return check
 
 
-def _current(request: Request, store: OpenStore) -> Store:
-    """The store with the settings as they are now. A half-made edit must not stand in the way of a rollback."""
-    current = copy.copy(store)
-    current.workspace = Workspace(store.workspace.root)
-    try:
-        current.workspace.site  # noqa: B018
-    except UserError as error:
-        request.state.settings_fault = str(error)
-    else:
-        request.app.state.current = current
-    last_valid: Store = request.app.state.current
-    return last_valid
-
-
 Engineer = Annotated[User, Depends(_needing("engineer"))]
 Manager = Annotated[User, Depends(_needing("release-manager"))]
-CurrentStore = Annotated[Store, Depends(_current)]

@@ -7,8 +7,9 @@ from fastapi import Form, Request, Response
 from pipeline.app.alarm_marks import Filter, false_alarm_rates, mark_alarm, marked_alarms
 from pipeline.app.mutes import silences
 from pipeline.core.watching import AlarmId
-from pipeline.web.console.access import CurrentStore, Engineer
+from pipeline.web.console.access import Engineer
 from pipeline.web.console.pages import PageNumber, go_to, new_router, render
+from pipeline.web.settings import CurrentStore
 
 router = new_router()
 

@@ -20,9 +20,10 @@ from pipeline.mining.status import camera_states, drift_alerts
 from pipeline.store.store import Store
 from pipeline.store.tables.base import now
 from pipeline.store.tables.release import Decision
-from pipeline.web.console.access import CurrentStore, Engineer
+from pipeline.web.console.access import Engineer
 from pipeline.web.console.pages import PageNumber, go_to, new_router, render
 from pipeline.web.console.wording import by_urgency, tone
+from pipeline.web.settings import CurrentStore
 
 router = new_router()
 

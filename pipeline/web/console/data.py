@@ -12,8 +12,8 @@ from pipeline.services.addresses import annotators_url, server_url
 from pipeline.store.store import Store
 from pipeline.store.tables.base import now
 from pipeline.web.console import answers
-from pipeline.web.console.access import CurrentStore
 from pipeline.web.console.pages import PageNumber, new_router, render
+from pipeline.web.settings import CurrentStore
 
 router = new_router()
 

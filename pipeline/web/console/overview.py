@@ -13,11 +13,11 @@ from pipeline.release.devices import device_states
 from pipeline.store.tables.base import now
 from pipeline.store.tables.release import Decision
 from pipeline.web.console import answers
-from pipeline.web.console.access import CurrentStore
 from pipeline.web.console.cameras import camera_rows
 from pipeline.web.console.data import tool_links
 from pipeline.web.console.pages import new_router, render
 from pipeline.web.console.releases import fleet_rows, model_names, with_evidence, worst_first
+from pipeline.web.settings import CurrentStore
 
 router = new_router()
 

@@ -19,6 +19,7 @@ from pipeline.core.errors import Outage, UserError
 from pipeline.store.tables.base import now
 from pipeline.web.console.access import form_token
 from pipeline.web.console.wording import FILTERS
+from pipeline.web.settings import settings_fault
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -52,7 +53,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         user=user,
         may=lambda role: user is not None and has_role(user, role),
         token=form_token(request),
-        settings_fault=getattr(request.state, "settings_fault", None),
+        settings_fault=settings_fault(request),
         now=now(),
         **values,
     )

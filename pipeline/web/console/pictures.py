@@ -23,8 +23,9 @@ from pipeline.store.store import Store
 from pipeline.store.tables.alarms import Alarm
 from pipeline.store.tables.cameras import CameraState
 from pipeline.store.tables.frames import Frame
-from pipeline.web.console.access import CurrentStore, Engineer
+from pipeline.web.console.access import Engineer
 from pipeline.web.console.pages import new_router
+from pipeline.web.settings import CurrentStore
 
 router = new_router()
 

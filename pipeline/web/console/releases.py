@@ -21,11 +21,12 @@ from pipeline.release.stages import open_rollouts
 from pipeline.store.store import Store
 from pipeline.store.tables.models import Fleet, Model
 from pipeline.store.tables.release import Decision, Judgement
-from pipeline.web.console.access import CurrentStore, Manager
+from pipeline.web.console.access import Manager
 from pipeline.web.console.answers import device_tone
 from pipeline.web.console.data import tool_links
 from pipeline.web.console.pages import PageNumber, go_to, new_router, render
 from pipeline.web.console.wording import by_urgency
+from pipeline.web.settings import CurrentStore
 
 router = new_router()
 

@@ -14,7 +14,7 @@ GUARDED = overview, releases, cameras, alarms, data, pictures, account
 
 def add_console(hub: FastAPI) -> None:
     """Serve the console from the hub's root."""
-    hub.state.throttle, hub.state.current = Throttle(), hub.state.store
+    hub.state.throttle = Throttle()
     hub.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     hub.include_router(account.public)
     for module in GUARDED:

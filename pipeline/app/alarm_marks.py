@@ -7,9 +7,8 @@ from typing import Any, Literal
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from pipeline.app.alarms import describe_alarm, media_path
+from pipeline.app.alarms import camera_of, describe_alarm, find_alarm, media_path
 from pipeline.cameras.sources import CameraFrame
-from pipeline.core.errors import UserError
 from pipeline.core.images import admit_image
 from pipeline.core.settings.cameras import Camera
 from pipeline.core.splits import split_of
@@ -31,7 +30,7 @@ Filter = Literal["all", "unmarked", "true", "false"]
 
 def mark_alarm(store: Store, alarm_id: str, genuine: bool, by: str) -> str | None:
     """Record or change the mark. Returns the frame that annotators get, if they may have it."""
-    alarm = alarm_with_id(store, alarm_id)
+    alarm = find_alarm(store, alarm_id)
     with store.read() as session:
         frame = session.scalar(select(AlarmMark.frame).where(AlarmMark.alarm_id == alarm.id))
     frame = frame or _keep_frame(store, alarm)
@@ -40,19 +39,6 @@ def mark_alarm(store: Store, alarm_id: str, genuine: bool, by: str) -> str | Non
         upsert = insert(session, AlarmMark).values(alarm_id=alarm.id, **mark)
         session.execute(upsert.on_conflict_do_update(index_elements=["alarm_id"], set_=mark))
     return frame
-
-
-def alarm_with_id(store: Store, alarm_id: str) -> Alarm:
-    """By its whole id: `find_alarm`, which takes the start of one, reads every row."""
-    with store.read() as session:
-        if alarm := session.get(Alarm, alarm_id):
-            return alarm
-    raise UserError("There is no such alarm.")
-
-
-def camera_of(store: Store, alarm: Alarm) -> Camera | None:
-    """None once it has left the inventory."""
-    return next((camera for camera in store.workspace.site.cameras if camera.name == alarm.camera), None)
 
 
 def marked_alarms(store: Store, shown: Filter, camera: str | None, offset: int, limit: int) -> list[dict[str, Any]]:

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from fractions import Fraction
 from pathlib import Path
+from typing import BinaryIO
 
 from PIL import Image
 
@@ -11,7 +13,7 @@ from pipeline.cameras.readers import CameraFrame
 from pipeline.core.detections import Detections
 from pipeline.core.drawing import draw_detections
 from pipeline.core.errors import UserError
-from pipeline.core.images import IMAGE_SUFFIXES
+from pipeline.core.images import IMAGE_SUFFIXES, Pixels
 
 Save = Callable[[CameraFrame, Detections], None]
 MILLISECOND = Fraction(1, 1000)
@@ -30,9 +32,39 @@ def open_drawings(out: Path, source: Path) -> Iterator[Save]:
     elif suffix == ".mp4":
         if source.is_dir():
             raise UserError(f"--draw {out} holds one video. For a folder of inputs, give a folder.")
-        yield from _video(out)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with open_video(out) as add:
+            yield lambda frame, found: add(draw_detections(frame.pixels, found), frame.captured_at)
     else:
         yield lambda frame, found: _save_picture(frame, found, out / _name(frame, source))
+
+
+@contextmanager
+def open_video(out: Path | BinaryIO) -> Iterator[Callable[[Pixels, datetime], None]]:
+    """Yield the function that adds a picture, with the time it was taken, to an MP4 that browsers play."""
+    import av
+
+    with av.open(out, "w", "mp4") as container:
+        stream = container.add_stream("libx264", options={"preset": "veryfast"})
+        stream.codec_context.time_base = MILLISECOND
+        start: datetime | None = None
+        last_time = -1
+
+        def add(pixels: Pixels, moment: datetime) -> None:
+            nonlocal start, last_time
+            if start is None:
+                start = moment
+                stream.height, stream.width = (side + side % 2 for side in pixels.shape[:2])
+            picture = av.VideoFrame.from_ndarray(pixels, "rgb24")
+            last_time = max(last_time + 1, round((moment - start).total_seconds() * 1000))
+            picture.pts, picture.time_base = last_time, MILLISECOND
+            container.mux(stream.encode(picture))
+
+        try:
+            yield add
+        finally:  # a stream ends with Ctrl-C, and what came before must still play
+            if start:
+                container.mux(stream.encode())
 
 
 def _name(frame: CameraFrame, source: Path) -> Path:
@@ -46,30 +78,3 @@ def _name(frame: CameraFrame, source: Path) -> Path:
 def _save_picture(frame: CameraFrame, found: Detections, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(draw_detections(frame.pixels, found)).save(path, quality=90)
-
-
-def _video(out: Path) -> Iterator[Save]:
-    import av
-
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(out, "w") as container:
-        stream = container.add_stream("libx264", options={"preset": "veryfast"})
-        stream.codec_context.time_base = MILLISECOND
-        first: CameraFrame | None = None
-        last_time = -1
-
-        def save(frame: CameraFrame, found: Detections) -> None:
-            nonlocal first, last_time
-            if first is None:
-                first = frame
-                stream.height, stream.width = (side + side % 2 for side in frame.pixels.shape[:2])
-            picture = av.VideoFrame.from_ndarray(draw_detections(frame.pixels, found), "rgb24")
-            last_time = max(last_time + 1, round((frame.captured_at - first.captured_at).total_seconds() * 1000))
-            picture.pts, picture.time_base = last_time, MILLISECOND
-            container.mux(stream.encode(picture))
-
-        try:
-            yield save
-        finally:  # a stream ends with Ctrl-C, and what came before must still play
-            if first:
-                container.mux(stream.encode())

@@ -1,26 +1,21 @@
-"""Pictures of cameras and alarms. Stills get their camera's present masks, which may be newer than they are."""
+"""Pictures of cameras and alarms. All get their camera's present masks, which may be newer than they are."""
 
-from typing import cast
+import re
+from typing import Annotated, cast
 
 import cv2
 import numpy as np
-from fastapi import HTTPException, Response
-from fastapi.responses import FileResponse
+from fastapi import Header, Response
 from sqlalchemy import select
 
-from pipeline.app.alarm_marks import alarm_with_id, camera_of
-from pipeline.app.alarms import media_path
+from pipeline.app.alarms import drawn_snapshot, find_alarm, masked_clip, masked_snapshot
 from pipeline.cameras.sampling import latest_frame
 from pipeline.cameras.scenes import thumbnail_size
 from pipeline.cameras.sources import Source
 from pipeline.cameras.zones import apply_masks
-from pipeline.core.detections import HEAD, Detections
-from pipeline.core.drawing import draw_detections
 from pipeline.core.images import Pixels, decode_image, encode_jpeg, resize
-from pipeline.core.watching import AlarmId, Medium
+from pipeline.core.watching import AlarmId
 from pipeline.mining.rows import camera_named
-from pipeline.store.store import Store
-from pipeline.store.tables.alarms import Alarm
 from pipeline.store.tables.cameras import CameraState
 from pipeline.store.tables.frames import Frame
 from pipeline.web.console.access import Engineer
@@ -62,15 +57,14 @@ def snapshot(store: CurrentStore, _: Engineer, name: str) -> Response:
 @router.get("/alarms/{alarm}/snapshot")
 def alarm_snapshot(store: CurrentStore, alarm: AlarmId) -> Response:
     """The whole frame, with the box."""
-    row = _holding(store, alarm, "snapshot")
-    return _jpeg(draw_detections(_pixels(store, row), Detections.of([row.box], [HEAD], [row.score])))
+    return _jpeg(drawn_snapshot(store, find_alarm(store, alarm)))
 
 
 @router.get("/alarms/{alarm}/close-up")
 def close_up(store: CurrentStore, alarm: AlarmId) -> Response:
     """The person, large enough to tell whether they wear a helmet."""
-    row = _holding(store, alarm, "snapshot")
-    pixels = _pixels(store, row)
+    row = find_alarm(store, alarm)
+    pixels = masked_snapshot(store, row)
     frame, shape = np.array(pixels.shape[1::-1]), np.array(CLOSE_UP)
     corners = np.reshape(row.box, (2, 2)).clip(0, frame)
     wanted = max(CLOSE_UP_HEADS * np.ptp(corners, axis=0).max() / shape[1], 0.25)
@@ -83,21 +77,15 @@ def close_up(store: CurrentStore, alarm: AlarmId) -> Response:
 
 
 @router.get("/alarms/{alarm}/clip")
-def clip(store: CurrentStore, alarm: AlarmId) -> Response:
-    """As the device sent it."""
-    return FileResponse(media_path(store, _holding(store, alarm, "clip").id, "clip"), media_type="video/mp4")
-
-
-def _holding(store: Store, alarm: str, medium: Medium) -> Alarm:
-    row = alarm_with_id(store, alarm)
-    if row.erased_at or not getattr(row, medium):
-        raise HTTPException(404, f"The hub has no {medium} of this alarm.")
-    return row
-
-
-def _pixels(store: Store, alarm: Alarm) -> Pixels:
-    masks = camera.masks if (camera := camera_of(store, alarm)) else []
-    return apply_masks(decode_image(media_path(store, alarm.id, "snapshot").read_bytes()), masks)
+def clip(store: CurrentStore, alarm: AlarmId, part: Annotated[str, Header(alias="range")] = "") -> Response:
+    """Whole, or the range of bytes that a player asks for: without those it cannot seek, and Safari does not play."""
+    content, headers = masked_clip(store, find_alarm(store, alarm)), {"Accept-Ranges": "bytes"}
+    asked = re.fullmatch(r"bytes=(\d{1,12})-(\d{0,12})", part)
+    span = asked and range(len(content))[int(asked[1]) : int(asked[2] or len(content)) + 1]
+    if not span:
+        return Response(content, 200, headers, "video/mp4")
+    headers["Content-Range"] = f"bytes {span[0]}-{span[-1]}/{len(content)}"
+    return Response(content[span.start : span.stop], 206, headers, "video/mp4")
 
 
 def _jpeg(pixels: Pixels) -> Response:

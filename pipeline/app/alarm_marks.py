@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from datetime import timedelta
 from typing import Any, Literal
 
-from sqlalchemy import func, select
+from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
 from pipeline.app.alarms import camera_of, describe_alarm, find_alarm, media_path
@@ -41,6 +41,16 @@ def mark_alarm(store: Store, alarm_id: str, genuine: bool, by: str) -> str | Non
     return frame
 
 
+def keep_late_frame(store: Store, alarm_id: str) -> None:
+    """Give annotators the frame of an alarm that was marked before its snapshot came."""
+    unsent = AlarmMark.alarm_id == alarm_id, AlarmMark.frame.is_(None)
+    with store.read() as session:
+        alarm = session.scalar(select(Alarm).join(AlarmMark).where(*unsent))
+    if alarm and (frame := _keep_frame(store, alarm)):
+        with store.write() as session:
+            session.execute(update(AlarmMark).where(*unsent).values(frame=frame))
+
+
 def marked_alarms(store: Store, shown: Filter, camera: str | None, offset: int, limit: int) -> list[dict[str, Any]]:
     """Alarms, newest first, each with its `mark`: None, or `genuine`, `by`, `frame` and `held_out`."""
     query = select(Alarm, AlarmMark).outerjoin(AlarmMark).order_by(Alarm.raised_at.desc(), Alarm.id)
@@ -55,17 +65,18 @@ def marked_alarms(store: Store, shown: Filter, camera: str | None, offset: int, 
         ]
 
 
-def false_alarm_rates(store: Store) -> dict[str, Any]:
+def false_alarm_rates(store: Store, only: str = "") -> dict[str, Any]:
     """The last `WINDOW`, over all and for each of `cameras`, the noisiest first.
 
     Each has the counts `alarms`, `true` and `false`, and two rates of false alarms per camera-day: `at_least`, of
     those so marked, and `estimate`, which takes the unmarked ones to be like the marked. A camera counts if a device
-    watches it or it raised an alarm.
+    watches it or it raised an alarm. `only` names the one camera to count.
     """
     counts: dict[str, Counter[bool | None]] = defaultdict(Counter)
     # Grouped by camera first, SQLite would walk that index over all time.
     keys = AlarmMark.genuine, Alarm.camera
     recent = select(*keys, func.count()).join_from(Alarm, AlarmMark, isouter=True).group_by(*keys)
+    recent = recent.where(Alarm.camera == only) if only else recent
     with store.read() as session:
         for genuine, camera, count in session.execute(recent.where(Alarm.raised_at >= now() - WINDOW)):
             counts[camera][genuine] = count
@@ -73,6 +84,7 @@ def false_alarm_rates(store: Store) -> dict[str, Any]:
         first = session.scalar(select(func.min(Alarm.raised_at))) or now()
     days = max(1.0, min(WINDOW, now() - first) / timedelta(days=1))
     watched = {camera.name for camera in store.workspace.site.cameras if camera.enabled} & assigned | counts.keys()
+    watched = {only} if only else watched
     cameras: list[dict[str, Any]] = [{"camera": camera} | _rates(marks, days) for camera, marks in counts.items()]
     return _rates(sum(counts.values(), Counter()), days * max(1, len(watched))) | {
         "days": days,

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from pydantic import ValidationError
 
 from pipeline.app import alarms
+from pipeline.app.alarm_marks import keep_late_frame
 from pipeline.app.assignments import cameras_of, orders_for
 from pipeline.core.detections import Detections
 from pipeline.core.errors import Outage, UserError
@@ -53,10 +54,11 @@ def alarm(store: OpenStore, device: Caller, body: Body) -> None:
 
 
 @router.post("/uploads/alarms/{alarm_id}/{medium}", status_code=204)
-def alarm_medium(store: OpenStore, device: Caller, alarm_id: str, medium: Medium, body: Body) -> None:
+def alarm_medium(store: CurrentStore, device: Caller, alarm_id: str, medium: Medium, body: Body) -> None:
     """Take the JPEG or the MP4 of an alarm that the caller has sent."""
     with _refusing():
         alarms.record_medium(store, device.name, alarm_id, medium, body)
+        keep_late_frame(store, alarm_id)
 
 
 @router.post("/uploads/hard-cases", status_code=204)

@@ -11,7 +11,8 @@ from fastapi.testclient import TestClient
 from sqlalchemy import select, update
 from typer.testing import CliRunner
 
-from pipeline.app.alarms import erase_alarm_media, expire_alarm_media, list_alarms
+from pipeline.app.alarm_marks import mark_alarm
+from pipeline.app.alarms import erase_alarm_media, expire_alarm_media, find_alarm, list_alarms
 from pipeline.app.assignments import assign, assignments
 from pipeline.app.mutes import parse_duration
 from pipeline.cameras.inventory import Entry, add_cameras, edit_camera
@@ -139,6 +140,25 @@ def test_alarm_that_comes_twice_is_kept_once_and_only_its_device_adds_pictures(s
     alarms("show", alarm_id[:6], "--save", tmp_path / "out")
     assert (tmp_path / "out" / f"{alarm_id}.mp4").read_bytes() == b"clip"
     assert decode_image((tmp_path / "out" / f"{alarm_id}.jpg").read_bytes())[50, 32, 0] > 180  # the box
+
+
+def test_alarm_is_found_by_any_start_of_its_id_that_no_other_shares(store, enrol):
+    device = enrol("gate-1")
+    ids = [deliver(device, number) for number in (0x9F, 0xA, 0xAF)]
+    assert [find_alarm(store, start).id for start in ("9", ids[1], " AF ")] == ids
+    for start, message in (("a", "Several"), ("", "Several"), ("b", "No alarm"), (ids[0] + "0", "No alarm")):
+        with pytest.raises(UserError, match=message):
+            find_alarm(store, start)
+
+
+def test_alarm_that_was_marked_before_its_snapshot_came_is_labelled_all_the_same(store, enrol):
+    device, fields = enrol("gate-1"), {"raised_at": next(hours_in("train", ("north", "gate")))}
+    alarm = an_alarm(frame=hash_bytes(JPEG), **fields)
+    device.post("/uploads/alarms", content=alarm.model_dump_json()).raise_for_status()
+    assert mark_alarm(store, alarm.id, True, "ann") is None
+    deliver(device, **fields)
+    with store.read() as session:
+        assert session.scalars(select(Frame.id)).all() == [session.get(AlarmMark, alarm.id).frame]
 
 
 def test_erased_pictures_stay_erased_and_their_alarms_stay_on_record(store, enrol):

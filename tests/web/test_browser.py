@@ -6,6 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 from pipeline.release import stages
 from pipeline.release.audit import audit_log
 from pipeline.release.decisions import approve
+from pipeline.release.rollback import rollback
 from pipeline.release.signing import publishing
 from tests.support.console import MARKUP, PEOPLE
 from tests.support.programs import require
@@ -96,6 +97,18 @@ def test_a_page_follows_a_rollout_then_undoes_it_and_says_when_the_hub_is_gone(c
     page.route("**/fleets/default", lambda route: route.abort())
     page.clock.fast_forward(6000)
     expect(page.get_by_text("this page is out of date")).to_be_visible()
+
+
+def test_a_candidates_page_stops_showing_a_rollout_that_has_ended(console, releases, visit):
+    console.device()(releases.starter.id)
+    approve(console.store, model := releases.candidate(), "default", "ann", "")
+    page = visit(f"/models/{model}/default")
+    page.wait_for_url(f"/models/{model}/default")
+    expect(page.get_by_text("is rolling out to")).to_be_visible()
+    rollback(console.store, "ann")
+    page.clock.fast_forward(6000)
+    expect(page.get_by_text("It was rolled back")).to_be_visible()
+    expect(page.get_by_text("is rolling out to")).to_be_hidden()
 
 
 def test_an_engineer_marks_an_alarm_and_draws_a_zone_and_a_mask_on_a_snapshot(console, visit):

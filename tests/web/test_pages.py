@@ -1,9 +1,13 @@
 """What the console's pages say, and what their forms do."""
 
+import io
 import json
+import re
 from datetime import timedelta
 from urllib.parse import urlencode
 
+import av
+import numpy as np
 import pytest
 from markupsafe import escape
 from sqlalchemy import select
@@ -11,13 +15,18 @@ from sqlalchemy import select
 from benchmarks.console import pages
 from benchmarks.console_site import build
 from pipeline.app.alarm_marks import false_alarm_rates
+from pipeline.app.alarms import erase_alarm_media, find_alarm, record_medium, save_media
+from pipeline.app.assignments import assign
 from pipeline.app.trends import champion_verdicts, labelling_pace
 from pipeline.app.users import add_user, open_session
 from pipeline.cameras.inventory import Entry, edit_camera
 from pipeline.core.images import decode_image
+from pipeline.core.workspace import Workspace
 from pipeline.labeling.annotators import annotator_figures
 from pipeline.release.audit import audit_log
+from pipeline.release.devices import revoke
 from pipeline.release.rollback import rollback
+from pipeline.store.store import Store
 from pipeline.store.tables.alarms import Assignment
 from pipeline.store.tables.base import now
 from pipeline.store.tables.cameras import CameraState
@@ -28,6 +37,7 @@ from pipeline.store.tables.release import Judgement
 from pipeline.web.console import answers
 from pipeline.web.console.access import cookie_name
 from tests.support.console import MARKUP
+from tests.support.footage import write_video
 from tests.support.postgres import PASSWORD, postgres_server
 from tests.support.releases import Hub
 
@@ -83,7 +93,13 @@ def test_every_page_works_on_postgresql(tmp_path, catalog):
     client = hub.client()
     client.cookies[cookie_name(store)] = open_session(store, "rita")
     texts = {title: client.get(path).raise_for_status().text for title, path in pages(store).items()}
-    for path in ("/alarms?shown=false", "/alarms?shown=unmarked", "/camera/thumbnail?name=gate-1"):
+    close_up = re.search(r"/alarms/\w+/close-up", texts["Alarms"])[0]
+    for path in (
+        "/alarms?shown=false&camera=gate-1",
+        "/alarms?shown=unmarked",
+        "/camera/thumbnail?name=gate-1",
+        close_up,
+    ):
         client.get(path).raise_for_status()
     hub.stop()
     store.engine.dispose()
@@ -204,6 +220,54 @@ def test_a_marked_alarm_is_labelled_once_masked_and_never_from_a_test_hour_or_af
     rates = false_alarm_rates(store)
     assert [rates[key] for key in ("alarms", "true", "false", "watched", "days")] == [6, 1, 2, 2, 7]
     assert (rates["at_least"], rates["estimate"]) == pytest.approx((2 / 14, 4 / 14))
+    assert [false_alarm_rates(store, "gate")[key] for key in ("alarms", "watched", "at_least")] == [5, 1, 2 / 7]
+
+
+def test_a_clip_is_shown_and_saved_with_masks_that_were_drawn_after_it(console, tmp_path):
+    def halves(content):
+        with av.open(io.BytesIO(content)) as video:
+            pictures = [(one.time, one.to_ndarray(format="gray")) for one in video.decode()]
+        return [(time, pixels[30, 10] > 20, pixels[30, -10] > 20) for time, pixels in pictures]
+
+    viewer, store, alarm, broken = console.log_in("viewer"), console.store, console.alarm(), console.alarm(seed=1)
+    on_its_side = write_video(tmp_path / "clip.mp4", [np.full((96, 160, 3), 200, np.uint8)] * 3, rotation=90)
+    record_medium(store, "edge", alarm, "clip", sent := on_its_side.read_bytes())
+    record_medium(store, "edge", broken, "clip", sent[:100])
+    clip = f"/alarms/{alarm}/clip"
+    assert viewer.get(clip).content == sent
+
+    edit_camera(store.workspace, Entry("gate", masks=[LEFT_HALF]))
+    shown = viewer.get(clip).content
+    assert halves(shown) == [(time, False, True) for time in (0, 0.2, 0.4)]
+    for asked, status, part in (("2-5", 206, shown[2:6]), ("9-", 206, shown[9:]), ("999999-", 200, shown)):
+        answer = viewer.get(clip, headers={"Range": f"bytes={asked}"})
+        assert (answer.status_code, answer.content) == (status, part)
+    still, video = save_media(Store(Workspace(store.workspace.root)), find_alarm(store, alarm), tmp_path / "out")
+    assert (decode_image(still.read_bytes())[200, 100, 0], video.read_bytes()) == (0, shown)
+    assert "cannot be masked" in viewer.get(f"/alarms/{broken}/clip").text
+    erase_alarm_media(store)
+    assert viewer.get(clip).status_code == 404
+
+
+def test_a_camera_that_no_device_watches_is_pointed_out(console):
+    viewer = console.log_in("viewer")
+    console.device()(None)
+    assign(Store(Workspace(console.store.workspace.root)), "edge", ["gate"])
+    assert "1 camera raises no alarm" in viewer.get("/").text
+    assert viewer.get("/cameras?state=unwatched").text.count("<article") == 1
+    revoke(console.store, "edge", "ann")
+    assert "2 cameras raise no alarm" in viewer.get("/").text
+    assert "No device" in viewer.get("/camera?name=gate").text
+
+
+def test_a_server_on_the_hubs_loopback_is_no_link_for_a_browser_elsewhere(console):
+    viewer, workspace = console.log_in("viewer"), console.store.workspace
+    with (workspace.root / "site.yaml").open("a") as site:
+        site.write("\nservices: {mlflow: 'http://127.0.0.1:1', prefect: 'https://prefect.example'}\n")
+    for headers in ({}, {"Host": "hub.example"}, {"X-Forwarded-For": "192.0.2.1"}):
+        page = viewer.get("/", headers=headers | {"Cookie": "=".join(*viewer.cookies.items())}).text
+        assert ('href="http://127.0.0.1:1"' in page, "MLflow opens only" in page) == (not headers, bool(headers))
+        assert 'href="https://prefect.example"' in page
 
 
 def test_a_bad_shape_or_an_old_page_changes_no_mask(console):

@@ -44,6 +44,11 @@ class Services(Settings):
     hub_port: int | None = Field(None, ge=1, le=65535, description="The hub's port on loopback; by default a free one.")
 
 
+def is_loopback(host: str | None) -> bool:
+    """Whether a host means the machine that uses it."""
+    return host in ("127.0.0.1", "::1", "localhost")
+
+
 @dataclass(frozen=True)
 class Endpoint:
     """Where a server answers, and how to log in to it."""
@@ -58,4 +63,4 @@ class Endpoint:
     @property
     def is_local(self) -> bool:
         """Whether it runs on this machine. Requests to it, which carry its login, then bypass any proxy."""
-        return urlsplit(self.url).hostname in ("127.0.0.1", "::1", "localhost")
+        return is_loopback(urlsplit(self.url).hostname)

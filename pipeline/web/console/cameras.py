@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from cronsim import CronSim
 from fastapi import Form, HTTPException, Request, Response
 from pydantic import BaseModel, ValidationError
+from sqlalchemy import select
 
-from pipeline.app.assignments import assignments
 from pipeline.app.camera_check import accept_view
 from pipeline.app.mutes import silences
 from pipeline.cameras.inventory import Entry, edit_camera
@@ -18,8 +18,9 @@ from pipeline.core.settings.cameras import Camera, Polygon
 from pipeline.mining.rows import camera_named
 from pipeline.mining.status import camera_states, drift_alerts
 from pipeline.store.store import Store
+from pipeline.store.tables.alarms import Assignment
 from pipeline.store.tables.base import now
-from pipeline.store.tables.release import Decision
+from pipeline.store.tables.release import Decision, Device
 from pipeline.web.console.access import Engineer
 from pipeline.web.console.pages import PageNumber, go_to, new_router, render
 from pipeline.web.console.wording import by_urgency, tone
@@ -45,11 +46,15 @@ class Shapes(BaseModel):
 
 
 def camera_rows(store: Store) -> list[dict[str, Any]]:
-    """`camera_states`, the worst first, each with its `tone` and any `drift`. An old `ok` becomes `overdue`."""
+    """`camera_states`, the worst first, each with its `tone`, any `drift` and the `device` that watches it.
+
+    An old `ok` becomes `overdue`. An enabled camera without a device is `unwatched`.
+    """
     drifts, due = {alert["camera"]: alert for alert in drift_alerts(store)}, _overdue_before(store)
-    rows = camera_states(store)
+    rows, watchers = camera_states(store), _watchers(store)
     for row in rows:
-        row["drift"] = drifts.get(row["name"])
+        row.update(drift=drifts.get(row["name"]), device=watchers.get(row["name"]))
+        row["unwatched"] = row["state"] != "disabled" and row["device"] is None
         if row["state"] == "ok" and due and datetime.fromisoformat(row["checked_at"] or due.isoformat()) < due:
             row.update(state="overdue", cause=OVERDUE)
         elif row["state"] == "ok" and row["drift"]:
@@ -68,12 +73,13 @@ def cameras(
         for row in camera_rows(store)
         if plant in ("", row["plant"]) and search.strip().casefold() in row["name"].casefold()
     ]
-    chosen = [row for row in rows if state in ("", row["state"])][(page - 1) * CAMERAS_SHOWN :]
+    chosen = [row for row in rows if not state or state in _tabs(row)][(page - 1) * CAMERAS_SHOWN :]
     return render(
         request,
         "cameras",
         cameras=chosen[:CAMERAS_SHOWN],
-        counts=Counter(row["state"] for row in rows),
+        counts=Counter(tab for row in rows for tab in _tabs(row)),
+        total=len(rows),
         plants=list(store.workspace.site.plants),
         chosen={"state": state, "plant": plant, "search": search},
         page=page,
@@ -90,7 +96,6 @@ def camera_page(request: Request, store: CurrentStore, name: str) -> Response:
         "camera",
         camera=camera,
         row=next(row for row in camera_rows(store) if row["name"] == name),
-        device=next((device for device, watched in assignments(store).items() if name in watched), None),
         mutes=[mute for mute in silences(store) if mute.camera == name],
         shapes=Shapes.of(camera).model_dump_json(),
     )
@@ -127,6 +132,19 @@ def accept(request: Request, store: CurrentStore, _: Engineer, name: str) -> Res
     """Take a moved camera's view as its own."""
     accept_view(store, name)
     return go_to(f"/camera?{request.url.query}")
+
+
+def _tabs(row: dict[str, Any]) -> list[str]:
+    return [row["state"], "unwatched"] if row["unwatched"] else [row["state"]]
+
+
+def _watchers(store: Store) -> dict[str, str]:
+    """By camera. An assignment outlasts its device's revocation and its camera's move to another fleet."""
+    fleets = {camera.name: camera.fleet for camera in store.workspace.site.cameras if camera.enabled}
+    query = select(Assignment.camera, Device.name, Device.fleet).join(Device, Device.name == Assignment.device)
+    with store.read() as session:
+        rows = session.execute(query.where(Device.credential_hash.is_not(None), Device.revoked_at.is_(None)))
+        return {camera: device for camera, device, fleet in rows if fleets.get(camera) == fleet}
 
 
 def _overdue_before(store: Store) -> datetime | None:

@@ -8,26 +8,15 @@ from pipeline.app.trends import DAYS_AVERAGED, labelling_pace
 from pipeline.datasets.history import list_versions
 from pipeline.labeling.annotators import annotator_figures
 from pipeline.labeling.status import open_reviews
-from pipeline.services.addresses import annotators_url, server_url
-from pipeline.store.store import Store
 from pipeline.store.tables.base import now
 from pipeline.web.console import answers
 from pipeline.web.console.pages import PageNumber, new_router, render
+from pipeline.web.console.tools import tool_links
 from pipeline.web.settings import CurrentStore
 
 router = new_router()
 
 VERSIONS_SHOWN = 30
-
-
-def tool_links(store: Store) -> dict[str, str]:
-    """The servers that have an address."""
-    links = {
-        "Label Studio": annotators_url(store.workspace),
-        "MLflow": server_url(store.workspace, "mlflow"),
-        "Prefect": server_url(store.workspace, "prefect"),
-    }
-    return {name: url for name, url in links.items() if url}
 
 
 @router.get("/labelling")
@@ -41,7 +30,7 @@ def labelling(request: Request, store: CurrentStore) -> Response:
         pace=pace,
         to_review=open_reviews(store),
         annotators=annotator_figures(store, since=now() - timedelta(days=DAYS_AVERAGED)),
-        tools=tool_links(store),
+        tools=tool_links(request, store),
     )
 
 

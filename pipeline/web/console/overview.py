@@ -14,9 +14,9 @@ from pipeline.store.tables.base import now
 from pipeline.store.tables.release import Decision
 from pipeline.web.console import answers
 from pipeline.web.console.cameras import camera_rows
-from pipeline.web.console.data import tool_links
 from pipeline.web.console.pages import new_router, render
 from pipeline.web.console.releases import fleet_rows, model_names, with_evidence, worst_first
+from pipeline.web.console.tools import tool_links
 from pipeline.web.settings import CurrentStore
 
 router = new_router()
@@ -47,5 +47,5 @@ def overview(request: Request, store: CurrentStore) -> Response:
         pending=with_evidence(store, [row for row in releases if row["status"] == "pending"]),
         trends={fleet: (answers.improvement(verdicts), verdicts) for fleet, verdicts in lines.items()},
         false_alarms=false_alarm_rates(store),
-        tools=tool_links(store),
+        tools=tool_links(request, store),
     )

@@ -23,8 +23,8 @@ from pipeline.store.tables.models import Fleet, Model
 from pipeline.store.tables.release import Decision, Judgement
 from pipeline.web.console.access import Manager
 from pipeline.web.console.answers import device_tone
-from pipeline.web.console.data import tool_links
 from pipeline.web.console.pages import PageNumber, go_to, new_router, render
+from pipeline.web.console.tools import tool_links
 from pipeline.web.console.wording import by_urgency
 from pipeline.web.settings import CurrentStore
 
@@ -109,7 +109,7 @@ def candidate(request: Request, store: CurrentStore, model: str, fleet: str) -> 
         fleet=fleet_rows(store)[fleet],
         entries=_decisions(store, Decision.model == model, Decision.fleet == fleet),
         name_of=model_names(store),
-        tools=tool_links(store),
+        tools=tool_links(request, store),
     )
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from pipeline.app.layout import TEACHER, UNLABELLED, WARM_START, WEIGHTS_FILE
-from pipeline.app.unlabelled import load_unlabelled
+from pipeline.app.layout import EXPORTED, TRAINED, WEIGHTS_FILE
+from pipeline.app.stages import train_in
 from pipeline.core.progress import Progress
 from pipeline.core.samples import Sample
 from pipeline.core.settings.base import check_settings, read_yaml
@@ -17,9 +17,7 @@ from pipeline.core.settings.runtime import RuntimeName
 from pipeline.evaluation.evidence import run_bundles
 from pipeline.evaluation.metrics import average_precision
 from pipeline.inference.bundle import Bundle
-from pipeline.models.weights import shares_backbone
 from pipeline.training.export import export_bundle
-from pipeline.training.job import train_weights
 from pipeline.training.standings import Score
 
 
@@ -35,23 +33,13 @@ class Entrant:
     def train(
         self, samples: Sequence[Sample], dataset: str, folder: Path, checkpoints: Path, until: float, progress: Progress
     ) -> Bundle:
-        """Go on to a share of the budget, from the `warm-start` in `folder`, exactly as the `train` stage would."""
-        start, params = folder / WARM_START / WEIGHTS_FILE, self.params
-        trained = train_weights(
-            samples,
-            params,
-            weights=folder / WEIGHTS_FILE,
-            reports=folder / "reports",
-            checkpoints=checkpoints,
-            warm_start=start if params.train.warm_start and shares_backbone(start, params.model) else None,
-            teacher=folder / TEACHER,
-            unlabelled=load_unlabelled(folder / UNLABELLED),
-            dataset=dataset,
-            until=until,
-            progress=progress,
-        )
+        """Go on to a share of the budget, from the `warm-start` in `folder`."""
+        params = self.params
+        trained = train_in(folder, dataset, samples, params, checkpoints, progress, until)
         assert trained
-        bundle = export_bundle(folder / WEIGHTS_FILE, params.preprocessing, trained.lineage, folder / "bundle")
+        bundle = export_bundle(
+            folder / TRAINED / WEIGHTS_FILE, params.preprocessing, trained.lineage, folder / EXPORTED
+        )
         thresholds = bundle.manifest.thresholds.model_copy(update={"nms": params.sweep.nms[0]})
         return bundle.with_thresholds(thresholds, bundle.folder)
 

@@ -2,8 +2,10 @@
 
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pipeline.app.layout import (
     CANDIDATE,
@@ -24,36 +26,53 @@ from pipeline.app.layout import (
 )
 from pipeline.core.progress import Progress
 from pipeline.core.samples import Sample
+from pipeline.core.settings.params import Params
 from pipeline.core.settings.runtime import FleetRuntime
 from pipeline.core.splits import Split
 from pipeline.core.workspace import Workspace
 from pipeline.datasets.versions import load_samples
 from pipeline.inference.bundle import MATCHER_FILE, Bundle, Lineage
 
+if TYPE_CHECKING:
+    from pipeline.training.job import Trained
+
 LINEAGE = TRAINED / "lineage.json"
 
 
 def train(workspace: Workspace, progress: Progress) -> None:
     """Fit weights to the train split."""
+    checkpoints = Path(os.environ.get(CHECKPOINTS_VARIABLE) or workspace.state / "checkpoints")
+    if trained := train_in(Path(), *load_samples(DATA), workspace.params, checkpoints, progress):
+        LINEAGE.write_text(trained.lineage.model_dump_json())
+        trained.checkpoint.unlink()
+
+
+def train_in(
+    root: Path,
+    dataset: str,
+    samples: Sequence[Sample],
+    params: Params,
+    checkpoints: Path,
+    progress: Progress,
+    until: float = 1.0,
+) -> "Trained | None":
+    """A tournament's entrants train through this too, so that the stage finds a winner's checkpoint."""
     from pipeline.app.unlabelled import load_unlabelled
     from pipeline.training.job import train_weights
 
-    dataset, samples = load_samples(DATA)
-    trained = train_weights(
+    return train_weights(
         samples,
-        workspace.params,
-        weights=TRAINED / WEIGHTS_FILE,
-        reports=REPORTS / "train",
-        checkpoints=Path(os.environ.get(CHECKPOINTS_VARIABLE) or workspace.state / "checkpoints"),
-        warm_start=WARM_START / WEIGHTS_FILE if workspace.params.train.warm_start else None,
-        teacher=TEACHER,
-        unlabelled=load_unlabelled(UNLABELLED),
+        params,
+        weights=root / TRAINED / WEIGHTS_FILE,
+        reports=root / REPORTS / "train",
+        checkpoints=checkpoints,
+        warm_start=root / WARM_START / WEIGHTS_FILE if params.train.warm_start else None,
+        teacher=root / TEACHER,
+        unlabelled=load_unlabelled(root / UNLABELLED),
         dataset=dataset,
+        until=until,
         progress=progress,
     )
-    if trained:
-        LINEAGE.write_text(trained.lineage.model_dump_json())
-        trained.checkpoint.unlink()
 
 
 def export(workspace: Workspace, progress: Progress) -> None:

@@ -16,8 +16,7 @@ from pipeline.app.starts import write_starts
 from pipeline.core.errors import UserError
 from pipeline.core.files import canonical_json, hash_bytes, write_atomically
 from pipeline.core.progress import Progress
-from pipeline.core.samples import Sample
-from pipeline.core.splits import unit_hash
+from pipeline.core.samples import Sample, draw_from
 from pipeline.datasets.programs import dvc, git
 from pipeline.datasets.repository import checkout, commit_files
 from pipeline.datasets.versions import load_samples
@@ -61,7 +60,7 @@ class Tournament:
         with self._scratch() as scratch:
             checkout(self._store.workspace, self._inputs.commit, Path(scratch, "checkout"))
             samples = [sample for sample in load_samples(Path(scratch, "checkout", DATA))[1] if sample.split != "test"]
-            val = sorted((s for s in samples if s.split == "val"), key=lambda s: unit_hash(s.frame))[:VAL_FRAMES]
+            val = draw_from(samples, "val", VAL_FRAMES)
             if not any(label in self._store.workspace.params.classes for s in val for label in s.truth.labels):
                 raise UserError("No val frame has a box, so there is nothing to choose on. Label more frames.")
             for share in sorted({*self._store.workspace.params.tournament.cuts, 1.0}):

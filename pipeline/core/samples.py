@@ -1,12 +1,13 @@
 """A labelled frame, as training and evaluation see it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.core.detections import Detections
 from pipeline.core.errors import UserError
 from pipeline.core.images import Pixels, decode_image
-from pipeline.core.splits import Split
+from pipeline.core.splits import Split, unit_hash
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,3 +58,8 @@ class Sample:
         if self.location is None:
             raise UserError(f"Frame {self.frame} has labels but no image; import it with its image.")
         return decode_image(self.location.read())
+
+
+def draw_from(samples: Iterable[Sample], split: Split, count: int) -> list[Sample]:
+    """At most `count` of a split's frames, at random, but the same ones on every machine and every rerun."""
+    return sorted((s for s in samples if s.split == split), key=lambda sample: unit_hash(sample.frame))[:count]

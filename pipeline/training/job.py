@@ -17,9 +17,8 @@ from pipeline.core.errors import UserError
 from pipeline.core.files import canonical_json, hash_bytes, hash_file
 from pipeline.core.images import encode_jpeg
 from pipeline.core.progress import Progress
-from pipeline.core.samples import Sample
+from pipeline.core.samples import Sample, draw_from
 from pipeline.core.settings.params import Params
-from pipeline.core.splits import unit_hash
 from pipeline.evaluation.metrics import average_precision
 from pipeline.inference.bundle import Lineage
 from pipeline.inference.frames import find_candidates
@@ -75,15 +74,14 @@ def train_weights(
     train = [sample for sample in samples if sample.split == "train"]
     if not any(label in params.classes for sample in train for label in sample.truth.labels):
         raise UserError(f"No train frame has a box of {' or '.join(params.classes)}. Label or import more frames.")
-    val = sorted((s for s in samples if s.split == "val"), key=lambda s: unit_hash(s.frame))[:VALIDATION_FRAMES]
+    val = draw_from(samples, "val", VALIDATION_FRAMES)
     if warm_start and not shares_backbone(warm_start, params.model):
-        log.warning("The champion has another backbone than these settings, so training starts afresh.")
+        log.warning("The champion has another backbone than %s, so that starts afresh.", params.preset)
         warm_start = None
     start = hash_file(warm_start) if warm_start else None
     distil, known = params.train.distil, {sample.frame for sample in samples}
     taught_by = hash_teacher(teacher, params) if distil.enabled else None
-    spare = [frame for frame in unlabelled if distil.enabled and frame.split == "train" and frame.frame not in known]
-    spare = sorted(spare, key=lambda frame: unit_hash(frame.frame))[: distil.frames]
+    spare = draw_from((s for s in unlabelled if distil.enabled and s.frame not in known), "train", distil.frames)
     checkpoint = checkpoints / f"{_run_key([*train, *val, *spare], params, [start, taught_by])}.pt"
 
     with join_team() as team:

@@ -28,8 +28,8 @@ PARTS = {
     "rollout": [("start", 0.3, ("flow", *STORES)), ("registry", 0.1, ("flow", "mlflow", "mlflow"))],
     "retention": [("start", 0.2, ("flow", *STORES))],
     "retrain": [
-        ("start", 8, ("flow", *STORES)),
-        ("training", 30, ("training", "flow", *STORES)),
+        ("start", 3, ("flow", *STORES)),
+        ("training", 20, ("training", "training", "flow", *STORES)),
         ("registry", 0.5, ("flow", "mlflow", "catalog")),
     ],
 }
@@ -56,7 +56,9 @@ def measure(loop, total, draw):
     for _ in range(ROUNDS):
         go_round(train=22, val=16, test=12)
     full_disk = loop.retrain_on_a_full_disk(int(draw.uniform(1e6, 4e6)))
-    retrain = run("retrain", [part for part in PARTS["retrain"] for _ in range(5)])
+    # There is one retrain, so each of its parts meets each of its victims.
+    turns = [(after, seconds, draw.sample(victims, len(victims))) for after, seconds, victims in PARTS["retrain"]]
+    retrain = run("retrain", [(after, seconds, [victim]) for after, seconds, victims in turns for victim in victims])
     device = loop.promote(retrain)
     run("rollout", PARTS["rollout"][1:] * 3)
     while len(loop.kills) < total:

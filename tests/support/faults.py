@@ -74,8 +74,8 @@ class Loop:
                 while kills and self._await(process, kills[0], leases[kills[0].after], slowness):
                     if self._strike(process, kill := kills.pop(0)):
                         self.kills.append((flow, kill))
-                    if kill.victim == "flow" or kill.after != "registry":
-                        break  # MLflow's client retries, so one registration can meet several kills
+                    if kill.victim == "flow":
+                        break  # a run may outlive a server, and then meets the next kill too
                 output, errors = process.communicate(timeout=1500)
             summary = json.loads(output) if process.returncode == 0 else None
             self.say(f"{flow} ended with {process.returncode} after {self.kills[struck:]} {errors[-300:]}")

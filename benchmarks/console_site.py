@@ -127,7 +127,8 @@ def add_alarms(store, inventory, scenes, random):
     for n, number in enumerate(random.integers(len(inventory), size=daily * ALARM_DAYS)):
         camera, (pixels, truth) = inventory[number], scenes[n % len(scenes)]
         box = truth.named(HEAD).boxes[0] * ((1920 / pixels.shape[1], 1080 / pixels.shape[0]) * 2)
-        row = {"id": name(n)[:32], "device": "edge-1", "camera": camera["name"], "plant": camera["plant"], "model": ""}
+        row = {"id": name(f"alarm {n}")[:32], "device": "edge-1", "model": ""}
+        row |= {"camera": camera["name"], "plant": camera["plant"]}
         row |= {"raised_at": start - timedelta(days=n / daily), "score": random.uniform(0.5, 1), "held_back": 0}
         rows.append(row | {"box": box.tolist(), "width": 1920, "height": 1080, "snapshot": n < ALARM_PICTURES})
         if n < ALARM_PICTURES:

@@ -42,7 +42,7 @@ def measure(loop, total, draw):
 
     def run(flow, parts):
         kills = [Kill(draw.choice(victims), after, draw.uniform(0, seconds)) for after, seconds, victims in parts]
-        return loop.run(flow, kills[: total - len(loop.kills)])
+        return loop.run(flow, kills[: max(0, total - reserved - len(loop.kills))])
 
     def go_round(**frames):
         loop.site.film(**frames)
@@ -53,14 +53,18 @@ def measure(loop, total, draw):
         run("retention", PARTS["retention"])
         run("rollout", draw.choices(PARTS["rollout"], k=3))
 
+    # There is one retrain, so each of its parts meets each of its victims.
+    turns = [(after, seconds, draw.sample(victims, len(victims))) for after, seconds, victims in PARTS["retrain"]]
+    in_retrain = [(after, seconds, [victim]) for after, seconds, victims in turns for victim in victims]
+    after_promotion = PARTS["rollout"][1:] * 3
+    reserved = len(in_retrain) + len(after_promotion)
     for _ in range(ROUNDS):
         go_round(train=22, val=16, test=12)
     full_disk = loop.retrain_on_a_full_disk(int(draw.uniform(1e6, 4e6)))
-    # There is one retrain, so each of its parts meets each of its victims.
-    turns = [(after, seconds, draw.sample(victims, len(victims))) for after, seconds, victims in PARTS["retrain"]]
-    retrain = run("retrain", [(after, seconds, [victim]) for after, seconds, victims in turns for victim in victims])
+    reserved = 0
+    retrain = run("retrain", in_retrain)
     device = loop.promote(retrain)
-    run("rollout", PARTS["rollout"][1:] * 3)
+    run("rollout", after_promotion)
     while len(loop.kills) < total:
         go_round(train=12, val=4, test=4)
     return {

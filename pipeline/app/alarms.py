@@ -21,7 +21,7 @@ from pipeline.core.files import hash_bytes, write_atomically
 from pipeline.core.images import Pixels, decode_image, encode_jpeg
 from pipeline.core.settings.cameras import Camera
 from pipeline.core.watching import AlarmMessage, Medium
-from pipeline.store.catalog import insert
+from pipeline.store.catalog import insert, starts_with
 from pipeline.store.erased import is_erased
 from pipeline.store.store import Store
 from pipeline.store.tables.alarms import Alarm
@@ -79,9 +79,7 @@ def list_alarms(
 
 def find_alarm(store: Store, start: str) -> Alarm:
     """The one alarm whose id starts so."""
-    plain = start.strip().lower()
-    in_range = Alarm.id.between(plain.ljust(32, "0"), plain.ljust(32, "f"))  # neither database indexes a LIKE
-    query = select(Alarm).where(in_range, Alarm.id.startswith(plain, autoescape=True))
+    query = select(Alarm).where(starts_with(Alarm.id, start.strip().lower()))
     with store.read() as session:
         found = session.scalars(query.limit(2)).all()
     if len(found) != 1:

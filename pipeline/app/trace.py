@@ -13,6 +13,7 @@ from pipeline.inference.bundle import Manifest
 from pipeline.release.audit import audit_log
 from pipeline.release.candidates import MIN_PREFIX
 from pipeline.release.devices import last_report
+from pipeline.store.catalog import starts_with
 from pipeline.store.store import Store
 from pipeline.store.tables.alarms import Alarm
 from pipeline.store.tables.datasets import DatasetVersion
@@ -62,7 +63,7 @@ def _identify(session: Session, name: str) -> tuple[str, str]:
         (kind, key)
         for kind, column in columns.items()
         if len(start) >= MIN_PREFIX
-        for key in session.scalars(select(column).where(column.startswith(start, autoescape=True)).limit(2))
+        for key in session.scalars(select(column).where(starts_with(column, start)).limit(2))
     ]
     if len(found) > 1:
         raise UserError(f"More than one id starts with {name!r}. Give more of it.")

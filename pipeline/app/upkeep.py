@@ -5,12 +5,10 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from copy import copy
 
 from pipeline.app.backup.journal import write_journals
 from pipeline.app.notices import send_notices
 from pipeline.core.errors import UserError
-from pipeline.core.workspace import Workspace
 from pipeline.mining.tallies import tally_labels
 from pipeline.store.store import Store
 
@@ -27,11 +25,9 @@ def start_upkeep(store: Store) -> None:
 
 
 def _repeat(job: Callable[[Store], object], store: Store) -> None:
-    store = copy(store)  # the same catalog, with settings that follow site.yaml
     while True:
         with suppress(UserError):  # a half-made edit must not stop the notices
-            if (edited := Workspace(store.workspace.root)).site:
-                store.workspace = edited
+            store = store.with_fresh_settings()
         try:
             job(store)
         except Exception:

@@ -11,6 +11,7 @@ from pipeline.core.errors import UserError
 from pipeline.core.splits import Split
 from pipeline.datasets.manifest import Record, parse_part, parse_whole
 from pipeline.datasets.versions import NO_PLANT, count_boxes
+from pipeline.store.catalog import starts_with
 from pipeline.store.store import Store
 from pipeline.store.tables.datasets import DatasetVersion
 from pipeline.store.tables.erasures import ErasedFrame
@@ -93,7 +94,7 @@ def diff_versions(store: Store, first: str, second: str) -> dict[str, Any]:
 
 def _resolve(store: Store, prefix: str) -> DatasetVersion:
     with store.read() as session:
-        query = select(DatasetVersion).where(DatasetVersion.id.startswith(prefix.strip().lower(), autoescape=True))
+        query = select(DatasetVersion).where(starts_with(DatasetVersion.id, prefix.strip().lower()))
         matches = session.scalars(query).all()
     if len(matches) != 1:
         count = "More than one" if matches else "No"

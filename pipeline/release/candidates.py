@@ -12,7 +12,7 @@ from pipeline.evaluation.verdict import REPORT_FILE, Verdict
 from pipeline.inference.bundle import Manifest
 from pipeline.release.audit import audit_log, barred_models, rejections
 from pipeline.release.stages import open_rollouts
-from pipeline.store.catalog import insert
+from pipeline.store.catalog import insert, starts_with
 from pipeline.store.store import Store
 from pipeline.store.tables.base import now
 from pipeline.store.tables.models import Fleet, Model
@@ -27,7 +27,7 @@ def find_model(store: Store, name: str) -> str:
     with store.read() as session:
         found = session.scalars(select(Model.id).where(Model.mlflow_version == name.removeprefix("v"))).all()
         if not found and len(name) >= MIN_PREFIX:
-            found = session.scalars(select(Model.id).where(Model.id.startswith(name, autoescape=True))).all()
+            found = session.scalars(select(Model.id).where(starts_with(Model.id, name))).all()
     if len(found) > 1:
         raise UserError(f"{name!r} fits {len(found)} models. Give more of the id.")
     if not found:

@@ -7,10 +7,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy import URL, ColumnElement, Connection, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from pipeline.core.errors import Outage, UserError
 from pipeline.core.workspace import Workspace
@@ -71,6 +71,11 @@ def upgrade(connection: Connection) -> None:
 def insert(session: Session, table: type[Base]) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that offers `on_conflict_do_nothing` and `on_conflict_do_update` on either database."""
     return sqlite.insert(table) if session.get_bind().dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def starts_with(ids: InstrumentedAttribute[str], start: str) -> ColumnElement[bool]:
+    """For hexadecimal ids. Neither database uses an index for a LIKE alone, but both do for a range."""
+    return ids.between(start, f"{start}g") & ids.startswith(start, autoescape=True)
 
 
 def scrub(engine: Engine) -> None:

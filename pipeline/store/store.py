@@ -1,7 +1,9 @@
 """A workspace's state: the catalog and the blobs."""
 
 from contextlib import AbstractContextManager, suppress
+from copy import copy
 from pathlib import Path
+from typing import Self
 
 from filelock import FileLock
 from sqlalchemy import select
@@ -34,6 +36,13 @@ class Store:
         if not workspace.is_worker:
             self._add_new_fleets()
 
+    def with_fresh_settings(self) -> Self:
+        """The same catalog and blobs, with `site.yaml` as it is now. Raises `UserError` if that holds a mistake."""
+        fresh = copy(self)
+        fresh.workspace = Workspace(self.workspace.root)
+        fresh.workspace.site  # noqa: B018
+        return fresh
+
     def read(self) -> Session:
         """A session for `with`, which sees one state of the catalog and blocks nobody."""
         return Session(self.engine)
@@ -64,8 +73,8 @@ class Store:
         """A model's bundle as a local folder, ready to run."""
         folder = self.workspace.state / "bundles" / model
         with suppress(UserError):
-            if (copy := Bundle.open(folder)).id == model:
-                return copy
+            if (kept := Bundle.open(folder)).id == model:
+                return kept
         return Bundle.save(folder, self.bundle_files(model))
 
     def champion(self, fleet: str) -> str:

@@ -1,12 +1,10 @@
 """Following `site.yaml`, which people edit while the hub runs."""
 
-import copy
 from typing import Annotated
 
 from fastapi import Depends, Request
 
 from pipeline.core.errors import UserError
-from pipeline.core.workspace import Workspace
 from pipeline.store.store import Store
 
 
@@ -17,15 +15,11 @@ def settings_fault(request: Request) -> str | None:
 
 def _current(request: Request) -> Store:
     """The store with the last settings that were valid. A half-made edit must not stand in the way of a rollback."""
-    store: Store = copy.copy(request.app.state.store)
-    edited = Workspace(store.workspace.root)
+    store: Store = request.app.state.store
     try:
-        edited.site  # noqa: B018
+        store = request.app.state.store = store.with_fresh_settings()
     except UserError as error:
         request.state.settings_fault = str(error)
-    else:
-        store.workspace = edited
-        request.app.state.store = store
     return store
 
 

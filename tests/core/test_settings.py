@@ -65,7 +65,7 @@ def keys(model):
 
 
 def test_every_setting_is_documented():
-    manual = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
+    manual = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
     assert [key for key in (*keys(Params), *keys(Site)) if f"{key}`" not in manual] == []
 
 

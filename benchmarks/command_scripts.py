@@ -43,6 +43,7 @@ notices webhook
 notices list
 drill gate-1 --recording ../stills
 data versions
+data diff {previous} {last}
 data diff {first} {last}
 trace edge-2
 trace {alarm}

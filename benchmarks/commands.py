@@ -122,8 +122,8 @@ def time_all(work, size, parts):
         for folder, script in map(SCRIPTS.get, parts):
             for line in script.strip().splitlines():
                 if "{last}" in line:
-                    first, *_, last = list_versions(Store(Workspace(work / folder)))
-                    facts |= {"first": first["id"], "last": last["id"]}
+                    versions = [version["id"] for version in list_versions(Store(Workspace(work / folder)))]
+                    facts |= {"first": versions[0], "previous": versions[-2], "last": versions[-1]}
                 clock, cpu, done = run(work / folder, line.format(**facts), typed=url)
                 print(f"| `{line}` | {clock:.2f} | {cpu:.2f} | {failure(done)}", flush=True)
                 if line.startswith("init"):

@@ -14,7 +14,7 @@ from pipeline.store.leases import lease
 from pipeline.store.store import Store
 from pipeline.store.tables.base import now
 from pipeline.store.tables.datasets import VersionedFrame
-from pipeline.store.tables.frames import Annotation, Frame
+from pipeline.store.tables.frames import UNLABELLED, Frame
 from pipeline.store.tables.models import Model
 
 SPARE_AGE = timedelta(days=1)
@@ -61,7 +61,7 @@ def _due(store: Store) -> set[str]:
         return set()
     query = select(Frame.id).where(
         Frame.added_at < now() - timedelta(days=days),
-        Frame.id.not_in(select(Annotation.frame_id)),
+        UNLABELLED,
         Frame.id.not_in(select(VersionedFrame.frame_id)),
     )
     with store.read() as session:

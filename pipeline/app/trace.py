@@ -1,6 +1,7 @@
 """Lineage: from a device or an alarm to the model, its dataset version, the frames and who labelled them."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import select
@@ -100,7 +101,7 @@ def _dataset(version: DatasetVersion, frames: list[dict[str, Any]]) -> dict[str,
     }
 
 
-def _frames(session: Session, records: list[Record]) -> list[dict[str, Any]]:
+def _frames(session: Session, records: Iterable[Record]) -> list[dict[str, Any]]:
     """The catalog knows who gave a frame its present label, so a label that has changed since names nobody."""
     columns = (Annotation.frame_id, Annotation.boxes, Annotation.covers, Annotation.author, Frame.captured_at)
     labels = {row.frame_id: row for row in session.execute(select(*columns).join(Frame))}

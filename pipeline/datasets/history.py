@@ -1,7 +1,7 @@
 """Listing, reading and comparing dataset versions."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -9,8 +9,8 @@ from sqlalchemy import select
 
 from pipeline.core.errors import UserError
 from pipeline.core.splits import Split
-from pipeline.datasets.manifest import Record, parse_part, parse_whole
-from pipeline.datasets.versions import NO_PLANT, count_boxes
+from pipeline.datasets.manifest import Record, named_frames, parse_part, parse_whole
+from pipeline.datasets.versions import NO_PLANT
 from pipeline.store.catalog import starts_with
 from pipeline.store.store import Store
 from pipeline.store.tables.datasets import DatasetVersion
@@ -39,12 +39,9 @@ def list_versions(store: Store) -> list[dict[str, Any]]:
     ]
 
 
-def version_records(store: Store, version: str) -> list[Record]:
+def version_records(store: Store, version: str) -> Iterator[Record]:
     """The manifest of a version, given by the start of its id. It still names frames that were erased."""
-    row = _resolve(store, version)
-    if row.parts is None:
-        return parse_whole(store.artifacts.get(row.id))
-    return [record for part in store.artifacts.get_each(row.parts) for record in parse_part(part)]
+    return _records(store, _resolve(store, version))
 
 
 def versions_holding(store: Store, frames: Collection[str], split: Split | None = None) -> dict[str, int]:
@@ -53,10 +50,9 @@ def versions_holding(store: Store, frames: Collection[str], split: Split | None 
 
     @cache
     def count(blob: str, whole: bool) -> int:
-        content = store.artifacts.get(blob)
-        if len(wanted) < 20 and not any(frame.encode() in content for frame in wanted):
+        if not _names_any(store, blob, wanted):
             return 0
-        records = parse_whole(content) if whole else parse_part(content)
+        records = (parse_whole if whole else parse_part)(store.artifacts.get(blob))
         return sum(record["frame"] in wanted and split in (None, record["split"]) for record in records)
 
     with store.read() as session:
@@ -74,21 +70,22 @@ def diff_versions(store: Store, first: str, second: str) -> dict[str, Any]:
     `added`, `removed` and `relabelled` list frames, and `erased` those of either version that were erased since.
     `splits`, `classes` and `plants` hold counts before and after.
     """
-    ids = [_resolve(store, prefix).id for prefix in (first, second)]
-    manifests = [version_records(store, version) for version in ids]
-    before, after = ({r["frame"]: (r["boxes"], r["covers"]) for r in records} for records in manifests)
+    old, new = rows = _resolve(store, first), _resolve(store, second)
     with store.read() as session:
         erased = set(session.scalars(select(ErasedFrame.id)))
+    # A part that both hold has no change in it, so it is read only if it names an erased frame.
+    shared = {part for part in {*(old.parts or ())} & {*(new.parts or ())} if not _names_any(store, part, erased)}
+    before, after = ({r["frame"]: (r["boxes"], r["covers"]) for r in _records(store, row, shared)} for row in rows)
     return {
-        "before": ids[0],
-        "after": ids[1],
+        "before": old.id,
+        "after": new.id,
         "added": sorted(after.keys() - before.keys()),
         "removed": sorted(before.keys() - after.keys()),
         "relabelled": sorted(frame for frame, labels in after.items() if before.get(frame, labels) != labels),
         "erased": sorted(erased & (before.keys() | after.keys())),
-        "splits": _side_by_side(*(_count_frames(records, "split") for records in manifests)),
-        "classes": _side_by_side(*map(count_boxes, manifests)),
-        "plants": _side_by_side(*(_count_frames(records, "plant") for records in manifests)),
+        "splits": _side_by_side(old.frames, new.frames),
+        "classes": _side_by_side(old.boxes, new.boxes),
+        "plants": _side_by_side(_plants(store, old), _plants(store, new)),
     }
 
 
@@ -102,9 +99,21 @@ def _resolve(store: Store, prefix: str) -> DatasetVersion:
     return matches[0]
 
 
-def _count_frames(records: list[Record], key: str) -> Counter[str]:
-    return Counter(record[key] or NO_PLANT for record in records)
+def _records(store: Store, row: DatasetVersion, skipped: Collection[str] = ()) -> Iterator[Record]:
+    if row.parts is None:
+        return iter(parse_whole(store.artifacts.get(row.id)))
+    parts = store.artifacts.get_each([part for part in row.parts if part not in skipped])
+    return (record for part in parts for record in parse_part(part))
 
 
-def _side_by_side(before: Counter[str], after: Counter[str]) -> dict[str, dict[str, int]]:
+def _names_any(store: Store, blob: str, frames: set[str]) -> bool:
+    return bool(frames) and not frames.isdisjoint(named_frames(store.artifacts.get(blob)))
+
+
+def _plants(store: Store, row: DatasetVersion) -> Mapping[str, int]:
+    return row.plants or Counter(record["plant"] or NO_PLANT for record in _records(store, row))
+
+
+def _side_by_side(*counts: Mapping[str, int]) -> dict[str, dict[str, int]]:
+    before, after = map(Counter, counts)
     return {name: {"before": before[name], "after": after[name]} for name in sorted(before | after)}

@@ -1,6 +1,7 @@
 """The manifest: a version's frames, labels and splits. Its hash is the version's id."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -54,7 +55,12 @@ def split_manifest(records: Iterable[Record]) -> tuple[str, list[bytes]]:
 
 def parse_part(part: bytes) -> list[Record]:
     """The records of one part."""
-    return [json.loads(line) for line in part.splitlines()]
+    return list(json.loads(b"[%s]" % b",".join(part.splitlines())))  # twice as quick as a call for each line
+
+
+def named_frames(manifest: bytes) -> list[str]:
+    """The frames of a part or of a whole manifest, found far quicker than by parsing it."""
+    return re.findall(r'"frame":"(\w{64})"', manifest.decode())
 
 
 def parse_whole(manifest: bytes) -> list[Record]:
@@ -89,8 +95,9 @@ def read_manifest(data: Path) -> tuple[str, list[Record]]:
             formats = f"format {head['format']}, and this helmetloop reads up to {FORMAT}"
             raise UserError(f"The dataset has {formats}. Upgrade helmetloop.")
         files = (data / PARTS_FOLDER / f"{name}.jsonl" for name in head["parts"])
-        lines = [line for file in files for line in file.read_bytes().splitlines()]
-        records = [json.loads(line) for line in lines]
+        parts = [file.read_bytes() for file in files]
+        lines = (line for part in parts for line in part.splitlines())
+        records = [record for part in parts for record in parse_part(part)]
         if _version_id({record["frame"]: line for record, line in zip(records, lines, strict=True)}) == head["id"]:
             return head["id"], sorted(records, key=lambda record: record["frame"])
     raise UserError(f"The manifest in {data} is damaged. Run `dvc pull --force`.")

@@ -4,7 +4,7 @@ NMS and matching both go best first, so a box's fate never depends on worse boxe
 tail off one ranked list. All NMS thresholds advance together, as the columns of one array.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -129,9 +129,9 @@ def _suppress_at_every_iou(boxes: Floats, kind: NmsKind) -> Flags:
 
 def _class_grid(counted: Tally, ordinary: Tally) -> ClassGrid:
     weights = counted.weights[counted.frames]
-    hits = _sum_at_each_confidence(counted.hits * weights, counted.scores)
-    false_alarms = _sum_at_each_confidence(counted.false_alarms * weights, counted.scores)
-    everyday = _sum_at_each_confidence(ordinary.false_alarms * ordinary.weights[ordinary.frames], ordinary.scores)
+    hits = _sum_at_each_confidence(counted.hits, counted.scores, weights.take)
+    false_alarms = _sum_at_each_confidence(counted.false_alarms, counted.scores, weights.take)
+    everyday = _sum_at_each_confidence(ordinary.false_alarms, ordinary.scores, ordinary.weights[ordinary.frames].take)
     return ClassGrid(
         boxes=int(counted.targets[counted.weights > 0].sum()),
         ap50=precision_areas(counted, CONFIDENCES),
@@ -141,10 +141,12 @@ def _class_grid(counted: Tally, ordinary: Tally) -> ClassGrid:
     )
 
 
-def _sum_at_each_confidence(values: Floats, scores: Floats) -> Floats:
-    """(V, N) for ranked boxes to (C, V)."""
-    running = np.pad(values, [(0, 0), (1, 0)]).cumsum(axis=1)
-    return running[:, np.searchsorted(-scores, -CONFIDENCES, side="right")].T
+def _sum_at_each_confidence(flags: Flags, scores: Floats, terms: Callable[[Integers], Floats]) -> Floats:
+    """(V, N) flags of ranked boxes to (C, V) sums of their `terms`. One variant at a time, which bounds the memory."""
+    lengths, sums = np.searchsorted(-scores, -CONFIDENCES, side="right"), []
+    for boxes in map(np.flatnonzero, flags):
+        sums.append(np.append(0, terms(boxes).cumsum())[boxes.searchsorted(lengths)])
+    return np.column_stack(sums)
 
 
 def _false_alarm_bounds(counted: Tally, groups: Integers, certainty: float) -> tuple[Floats, float]:
@@ -152,23 +154,22 @@ def _false_alarm_bounds(counted: Tally, groups: Integers, certainty: float) -> t
     if not frames:
         return np.full((len(CONFIDENCES), len(counted.hits)), np.inf), np.inf
     weights, typical = counted.weights[counted.frames], counted.weights @ counted.weights / frames
-    values = counted.false_alarms * weights
-    count = _sum_at_each_confidence(values, counted.scores)
-    independent = _sum_at_each_confidence(values * weights, counted.scores)
+    summed = partial(_sum_at_each_confidence, counted.false_alarms, counted.scores)
+    count, independent = summed(weights.take), summed(np.square(weights).take)
 
     # The sum over groups of (its count - its share of the whole count)², expanded so that each box adds one term.
     shares, of_box = np.bincount(groups, counted.weights) / frames, groups[counted.frames]
-    squares = _sum_at_each_confidence(values * (2 * _earlier_in_group(values, of_box) + values), counted.scores)
-    crossed = _sum_at_each_confidence(values * shares[of_box], counted.scores)
+    squares = summed(lambda boxes: _growth_of_squares(weights[boxes], of_box[boxes]))
+    crossed = summed((weights * shares[of_box]).take)
     between = squares - 2 * count * crossed + count**2 * (shares @ shares)
 
     bound = count_bound(count, np.maximum(independent, between), typical, certainty) / frames
     return bound, float(count_bound(np.zeros(1), np.zeros(1), typical, certainty)[0] / frames)
 
 
-def _earlier_in_group(values: Floats, groups: Integers) -> Floats:
-    """For each of (V, N) values, the sum of those before it in its row and its group."""
-    order = np.argsort(groups, kind="stable")
-    before = values[:, order].cumsum(axis=1) - values[:, order]
-    within: Floats = before - before[:, np.searchsorted(groups[order], groups[order])]
-    return within[:, np.argsort(order)]
+def _growth_of_squares(values: Floats, groups: Integers) -> Floats:
+    """What each value, in turn, adds to the square of its group's sum."""
+    order, earlier = np.argsort(groups, kind="stable"), np.empty_like(values)
+    before = values[order].cumsum() - values[order]
+    earlier[order] = before - before[np.searchsorted(groups[order], groups[order])]
+    return values * (2 * earlier + values)

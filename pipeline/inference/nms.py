@@ -14,10 +14,10 @@ def overlap(first: Floats, second: Floats, kind: NmsKind) -> Floats:
     iou = box_iou(first, second)
     if kind == "plain":
         return iou
-    rows = first[:, None]
-    between = (rows[..., :2] + rows[..., 2:] - second[:, :2] - second[:, 2:]) / 2
-    diagonal = np.maximum(rows[..., 2:], second[:, 2:]) - np.minimum(rows[..., :2], second[:, :2])
-    penalty: Floats = (between**2).sum(-1) / np.maximum((diagonal**2).sum(-1), 1e-12)
+    rows, columns = first.T[:, :, None], second.T[:, None].copy()  # NumPy is slow along a last axis of two
+    between = (rows[:2] + rows[2:] - columns[:2] - columns[2:]) / 2
+    diagonal = np.maximum(rows[2:], columns[2:]) - np.minimum(rows[:2], columns[:2])
+    penalty: Floats = (between**2).sum(0) / np.maximum((diagonal**2).sum(0), 1e-12)
     return iou - penalty
 
 

@@ -23,13 +23,14 @@ from pipeline.labeling.status import open_reviews
 from pipeline.labeling.tasks import live
 from pipeline.store.leases import lease
 from pipeline.store.store import Store
-from pipeline.store.tables.frames import Annotation, Frame
+from pipeline.store.tables.frames import UNLABELLED, Annotation, Frame
 from pipeline.store.tables.labeling import PROJECT, LabelCheck, LabelTask, Review, WithdrawnFrame
 from pipeline.store.tables.models import Model
 
 SAME_HEAD_IOU = 0.2
 """Loose, since a box that is only a little off is not worth a review."""
-TRAIN_FRAME = (Frame.split == "train", WANTED, ~exists().where(WithdrawnFrame.frame_id == Frame.id))
+TRAIN_FRAME = (Frame.split.not_in(("val", "test")), WANTED, ~exists().where(WithdrawnFrame.frame_id == Frame.id))
+"""Asked for `train`, SQLite would start from that index, which leads to most of the table."""
 
 
 def pre_draw(store: Store, server: Endpoint) -> int:
@@ -37,15 +38,12 @@ def pre_draw(store: Store, server: Endpoint) -> int:
 
     The hardest come first, and a waiting task gets the new boxes in place.
     """
-    answered = (
-        exists().where(Annotation.frame_id == Frame.id),
-        exists().where(LabelTask.frame_id == Frame.id, LabelTask.state != "waiting"),
-    )
+    put_aside = exists().where(LabelTask.frame_id == Frame.id, LabelTask.state != "waiting")
     drawn: dict[str, tuple[Frame, str, Detections]] = {}
     for champion, in_fleet in _champions(store):
         older = select(Model.id).where(Model.created_at < champion.created_at)
         outdated = or_(Frame.scored_by.is_(None), Frame.scored_by.in_(older))
-        wanted = select(Frame).where(*TRAIN_FRAME, in_fleet, outdated, ~or_(*answered))
+        wanted = select(Frame).where(*TRAIN_FRAME, UNLABELLED, in_fleet, outdated, ~put_aside)
         limit = store.workspace.site.labeling.model_frames - len(drawn)
         with store.read() as session:
             frames = session.scalars(wanted.order_by(Frame.hardness.desc().nulls_last()).limit(limit)).all()

@@ -11,7 +11,7 @@ from pipeline.labeling.sending import Brief, send_tasks
 from pipeline.labeling.tasks import reconcile_tasks
 from pipeline.store.leases import lease
 from pipeline.store.store import Store
-from pipeline.store.tables.frames import UNWANTED, Annotation, Frame
+from pipeline.store.tables.frames import UNLABELLED, UNWANTED, Frame
 from pipeline.store.tables.labeling import PROJECT, LabelTask, WithdrawnFrame
 
 RECENT_FRAMES = 1000
@@ -43,7 +43,7 @@ def _priorities(store: Store) -> dict[str, float]:
 
     Any other borrows that of a random recent frame, which spreads the audit through the queue with no model's say.
     """
-    unqueued = (~exists().where(table.frame_id == Frame.id) for table in (Annotation, LabelTask, WithdrawnFrame))
+    unqueued = UNLABELLED, *(~exists().where(table.frame_id == Frame.id) for table in (LabelTask, WithdrawnFrame))
     wanted = select(Frame.id, Frame.origin, Frame.split, Frame.hardness).where(*unqueued, WANTED).order_by(Frame.id)
     with store.read() as session:
         frames = session.execute(wanted).all()

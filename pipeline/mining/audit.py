@@ -28,7 +28,7 @@ def even_chance(site: Site, camera: Camera, hours: float = 24) -> float:
 
     Plants get equal parts, which their cameras share equally.
     """
-    plants = Counter(one.plant for one in site.cameras if one.enabled or one is camera)
+    plants = site.enabled_cameras + Counter({camera.plant: not camera.enabled})
     frames = site.harvest.daily_budget * site.harvest.audit_share / len(plants) / plants[camera.plant]
     return min(1.0, frames / (timedelta(hours=hours) / SLOT * (VAL_SHARE + TEST_SHARE)))
 

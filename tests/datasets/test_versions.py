@@ -92,7 +92,7 @@ def test_a_new_label_rewrites_only_the_last_part_of_the_manifest(labelled, tmp_p
     import_photos(labelled, yolo_folder(tmp_path / "second", {"d": 4}))
     create_version(labelled)
     assert (len(old), len(contents(parts).items() - old.items())) == (3, 1)
-    assert len(version_records(labelled, first.id)) == 3
+    assert len([*version_records(labelled, first.id)]) == 3
     next(parts.iterdir()).write_bytes(b"")
     with pytest.raises(UserError, match="damaged"):
         load_samples(parts.parent)

@@ -80,7 +80,7 @@ def test_the_dataset_version_has_all_its_frames_and_labels(old):
     assert version == old.dataset
     assert {sample.location.read() for sample in samples} == {encoded(photo(seed)) for seed in range(6)}
     assert all(sample.truth.boxes.round().tolist() == [BOX] for sample in samples)
-    assert len(version_records(old.store, version)) == 6
+    assert len([*version_records(old.store, version)]) == 6
     assert split_manifest(labelled_records(old.store, with_twins=False))[0] == version
 
 

@@ -1,6 +1,8 @@
 """`site.yaml`: what a company runs, and when."""
 
+from collections import Counter
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Annotated, Self
 
 from cronsim import CronSim, CronSimError
@@ -57,6 +59,11 @@ class Site(Settings):
     schedules: Schedules = Schedules()
     services: Services = Services()
     workers: Workers = Workers()
+
+    @cached_property
+    def enabled_cameras(self) -> Counter[str]:
+        """How many each plant has."""
+        return Counter(camera.plant for camera in self.cameras if camera.enabled)
 
     def runtime_of(self, fleet: str) -> FleetRuntime:
         """How a fleet's devices run their model."""

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import ForeignKey, Index, String
+from sqlalchemy import ForeignKey, Index, String, select
 from sqlalchemy.orm import Mapped, mapped_column
 
 from pipeline.core.splits import Split
@@ -69,3 +69,7 @@ class Annotation(Base):
     author: Mapped[str]
     """A Label Studio login, or `import:` and the source's name."""
     updated_at: Mapped[datetime] = mapped_column(default=now)
+
+
+UNLABELLED = Frame.id.in_(select(Frame.id).except_(select(Annotation.frame_id)).order_by("id"))
+"""Ordered, SQLite merges the two indexes, which is many times quicker than looking up each frame's label."""

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from pipeline.core.errors import UserError
 from pipeline.datasets.history import version_records, versions_holding
-from pipeline.datasets.manifest import Record, to_record
+from pipeline.datasets.manifest import Record, box_rows
 from pipeline.inference.bundle import Manifest
 from pipeline.release.audit import audit_log
 from pipeline.release.candidates import MIN_PREFIX
@@ -103,21 +103,21 @@ def _dataset(version: DatasetVersion, frames: list[dict[str, Any]]) -> dict[str,
 
 def _frames(session: Session, records: Iterable[Record]) -> list[dict[str, Any]]:
     """The catalog knows who gave a frame its present label, so a label that has changed since names nobody."""
-    columns = (Annotation.frame_id, Annotation.boxes, Annotation.covers, Annotation.author, Frame.captured_at)
-    labels = {row.frame_id: row for row in session.execute(select(*columns).join(Frame))}
+    query = select(Annotation.frame_id, Annotation.boxes, Annotation.author, Frame.captured_at).join(Frame)
+    rows = session.connection().execute(query.execution_options(yield_per=1000))
+    labels = {frame: (box_rows(boxes), author, captured_at) for frame, boxes, author, captured_at in rows}
     erased = set(session.scalars(select(ErasedFrame.id)))
     frames = []
     for record in records:
-        label = labels.get(record["frame"])
-        present = to_record({}, label.boxes, label.covers)["boxes"] if label else None
-        unchanged = present == [tuple(box) for box in record["boxes"]]
+        boxes, author, captured_at = labels.pop(record["frame"], (None, None, None))
+        unchanged = boxes == [tuple(box) for box in record["boxes"]]
         frames.append(
             {key: record[key] for key in ("frame", "split", "plant", "camera")}
             | {
-                "captured_at": label.captured_at if label else None,
+                "captured_at": captured_at,
                 "boxes": len(record["boxes"]),
                 "label": "erased" if record["frame"] in erased else "unchanged" if unchanged else "relabelled",
-                "labelled_by": label.author if label and unchanged else None,
+                "labelled_by": author if unchanged else None,
             }
         )
     return frames

@@ -26,9 +26,13 @@ Record = dict[str, Any]
 
 def to_record(frame: dict[str, Any], boxes: list[dict[str, Any]], covers: list[str], *, drill: bool = False) -> Record:
     """A record that is the same for the same labels, in whatever order they were drawn."""
-    rows = sorted((box["label"], *map(float, box["box"])) for box in boxes)
-    record = {**frame, "covers": sorted(covers), "boxes": rows}
+    record = {**frame, "covers": sorted(covers), "boxes": box_rows(boxes)}
     return record | {"drill": True} if drill else record
+
+
+def box_rows(boxes: list[dict[str, Any]]) -> list[tuple[Any, ...]]:
+    """The catalog's boxes as a record holds them."""
+    return sorted((box["label"], *map(float, box["box"])) for box in boxes)
 
 
 def to_sample(record: Record, location: Location | None) -> Sample:

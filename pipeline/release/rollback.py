@@ -65,11 +65,15 @@ def _last_approved(session: Session, fleet: str | None) -> str:
     last = session.scalars(query.where(Decision.fleet == fleet) if fleet else query).first()
     if last is None or last.model is None:
         raise UserError("No model was approved yet, so there is nothing to roll back.")
-    champion, rollout = session.get_one(Fleet, last.fleet).champion, stages.open_rollouts(session).get(last.fleet or "")
-    further = f"To roll back the champion too, run `helmetloop release rollback {champion[:12]}`."
+    row, rollout = session.get_one(Fleet, last.fleet), stages.open_rollouts(session).get(last.fleet or "")
+    try:
+        earlier_champion(session, row)
+        further = f"To roll back the champion too, run `helmetloop release rollback {row.champion[:12]}`."
+    except UserError as nothing_earlier:
+        further = str(nothing_earlier)
     if last.action == "rollback":
         raise UserError(f"{last.by} rolled back {last.model[:12]} already, at {last.at:%Y-%m-%d %H:%M} UTC. {further}")
-    if last.model not in (champion, rollout and rollout.model):
+    if last.model not in (row.champion, rollout and rollout.model):
         raise UserError(f"Model {last.model[:12]}, approved last, was withdrawn already. {further}")
     return last.model
 

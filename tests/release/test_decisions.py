@@ -117,9 +117,11 @@ def test_rollback_restores_each_champion_with_its_proof_and_bars_the_bad_one(rel
 def test_second_rollback_for_one_fault_bars_no_good_model(releases):
     store, good, _ = releases.store, releases.ship(), releases.ship()
     rollback(store, "ann")
-    with pytest.raises(UserError, match="ann rolled back"):
+    with pytest.raises(UserError, match=f"ann rolled back .* release rollback {good[:12]}"):
         rollback(store, "bo")
     assert rollback(store, "bo", model=good)["restored"] == {"default": releases.starter.id}
+    with pytest.raises(UserError, match=r"bo rolled back .* no earlier champion"):
+        rollback(store, "cy")
 
 
 def test_rollback_never_restores_a_model_barred_elsewhere(releases):

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from pipeline.cli.output import JsonFlag, print_json, print_table, progress
+from pipeline.cli.output import JsonFlag, counted, print_json, print_table, progress
 
 app = typer.Typer()
 
@@ -29,6 +29,8 @@ def run(flow: Annotated[Flow, typer.Argument(help="The flow.")], as_json: JsonFl
     summary = run_flow(flow)
     if as_json:
         print_json(summary)
+    elif flow == "retrain" and "fleets" in summary:
+        _print_candidate(summary)
     else:
         print_table(("", ""), _rows(summary))
 
@@ -51,6 +53,17 @@ def stage(name: Stage) -> None:
     os.chdir(workspace.root)
     with progress(name, log_prefix=STAGE_PREFIX) as report:
         getattr(stages, name)(workspace, report)
+
+
+def _print_candidate(summary: dict[str, Any]) -> None:
+    facts = [
+        ("Dataset", f"{summary['dataset'][:12]} ({counted(summary['frames'])} frames)"),
+        ("Model", f"{summary['model'][:12]}, version {summary['mlflow_version']} in MLflow"),
+    ]
+    print_table(("", ""), [*facts, *_rows(summary["int8"], "INT8")])
+    for name, fleet in summary["fleets"].items():
+        print(f"Fleet {name}: {fleet['verdict']}", *fleet["reasons"], sep="\n  - ")
+        print(f"Next: helmetloop release show {fleet['model'][:12]}")
 
 
 def _rows(value: object, name: str = "") -> Iterator[tuple[str, object]]:

@@ -55,10 +55,13 @@ def drill(
     typer.echo(
         f"Added {done['added']} of {done['frames']} frames to event {done['event']}, in the {done['split']} split."
     )
+    if left_out := done["frames"] - done["added"]:
+        typer.echo(f"Left out {left_out} that an earlier harvest or drill had kept, or that were erased.")
     if done["split"] == "train":
         typer.echo("It is no evidence for the gate: a dataset version already has train frames of that time.")
     if done["withheld"]:
         typer.echo(
             f"Withheld {done['withheld']} harvested frames of that time, which would leak it into another split."
         )
-    typer.echo("The next `helmetloop run label` puts new frames first in the queue.")
+    if done["added"]:
+        typer.echo("The next `helmetloop run label` puts new frames first in the queue.")

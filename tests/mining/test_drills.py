@@ -38,6 +38,8 @@ def test_a_time_range_is_cut_from_a_cameras_recordings_unscored_and_outside_the_
     command = ["gate", "--from", "2025/3/1 2:05:06 pm", "--to", "14:05:14", "--frames", "4", "--json"]
     first, again = (json.loads(CliRunner().invoke(app, command).stdout) for _ in range(2))
     assert (first["added"], again["added"], again["event"]) == (5, 0, first["event"])
+    said = CliRunner().invoke(app, command[:-1]).stdout
+    assert "Left out 5" in said and "run label" not in said
     assert [f"{frame.captured_at:%H:%M:%S}" for frame in rows(store)] == [f"06:05:{s:02}" for s in range(6, 15, 2)]
     [kind] = {(one.origin, one.group, one.split, one.predictions, one.hardness) for one in rows(store)}
     assert kind == ("drill", "north/drill/2025-03-01T06:05Z", drill_split(kind[1]), None, None)

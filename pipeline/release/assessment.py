@@ -71,7 +71,7 @@ def assess(session: Session, rollout: Rollout, site: Site) -> Assessment:
                 # In shadow it harms nobody, and at one device the champion may be the one that is wrong.
                 (found.pauses if rollout.stage == SHADOW else found.breaches).append(f"On {name} {finding.text}.")
     if found.counts.candidate.people < settings.people:
-        found.waits.append(f"It has seen {found.counts.candidate.people} of {settings.people} people.")
+        found.waits.append(f"The candidate has seen {found.counts.candidate.people} of {settings.people} people.")
     return found
 
 

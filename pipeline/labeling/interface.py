@@ -22,7 +22,8 @@ Training and scoring ignore it.</li>
 <p>Boxes that are already drawn are a model's guesses. Correct or delete the wrong ones, and look for the heads it
 missed. Some frames come with none on purpose.</p>
 <p>If nobody is in the frame, <b>Submit</b> it with no boxes. <b>Skip</b> only a frame that is unusable.</p>
-<p>The number keys choose a label, Backspace deletes the selected box, and Ctrl+Enter submits.</p>"""
+<p>The number keys choose a label, and Ctrl+Enter submits. While a box is selected, a number key changes its label and
+Backspace deletes it, so press Esc before you draw the next.</p>"""
 
 REVIEW_GUIDE = f"""\
 <h3>Settle a doubted label</h3>

@@ -24,6 +24,7 @@ def create_workspace(folder: Path) -> Workspace:
         if not (folder / name).exists():
             shutil.copyfile(TEMPLATES / name, folder / name)
     workspace = Workspace(folder)
-    init_repository(workspace, [f"/{path}" for path in (WARM_START, INCUMBENTS, RUNTIMES, MATCHER, BUILD, REPORTS)])
+    outputs = WARM_START, INCUMBENTS, RUNTIMES, MATCHER, BUILD, REPORTS, "dvc_plots"
+    init_repository(workspace, [f"/{path}" for path in outputs])
     Store(workspace)
     return workspace

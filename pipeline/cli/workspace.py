@@ -85,5 +85,5 @@ def _rows(state: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _evidence(row: dict[str, Any]) -> str:
-    found = f"{row['groups']} hours or drills ({row['groups_needed']} or more needed), with {row['heads']} bare heads"
-    return f"{found}. {row['unlabelled']} test frames wait for labels" if row["unlabelled"] else found
+    found = f"bare heads: {row['heads']}; hours or drills: {row['groups']} ({row['groups_needed']} or more needed)"
+    return f"{found}; frames to label: {row['unlabelled']}" if row["unlabelled"] else found

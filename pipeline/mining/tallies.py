@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from pydantic import BaseModel, ValidationError
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, exists, func, select
 from sqlalchemy.orm import Session
 
 from pipeline.core.files import write_atomically
@@ -17,6 +17,7 @@ from pipeline.core.labels import HEAD
 from pipeline.store.store import Store
 from pipeline.store.tables.datasets import ImportedPhoto
 from pipeline.store.tables.frames import Annotation, Frame
+from pipeline.store.tables.labeling import LabelTask
 
 TALLY_FILE = "tally.json"
 MAX_RECENT = 2000
@@ -69,12 +70,15 @@ def tally_labels(store: Store) -> Tally:
 
 
 def count_test_frames(store: Store) -> Counter[str]:
-    """Those that the gate may use, labelled or not, by plant."""
+    """Those that the gate may use, by plant: the labelled ones, and those that nobody has skipped or deleted."""
     counts = select(Frame.plant, func.count()).where(*_IN_TEST).group_by(Frame.plant)
+    given_up = select(LabelTask.frame_id).where(
+        LabelTask.state.in_(("skipped", "deleted")), ~exists().where(Annotation.frame_id == LabelTask.frame_id)
+    )
     with store.read() as session:
         found = Counter({plant or NO_PLANT: count for plant, count in session.execute(counts)})
-        twins = select(Frame.plant, Frame.split, Frame.standing).where(Frame.id.in_(_TWINS))
-        for plant, split, standing in session.execute(twins):
+        unusable = select(Frame.plant, Frame.split, Frame.standing).where(Frame.id.in_(_TWINS.union(given_up)))
+        for plant, split, standing in session.execute(unusable):
             found[plant or NO_PLANT] -= split == "test" and standing != "withheld"
     return found
 

@@ -13,6 +13,7 @@ from pipeline.mining.drills import record_drill
 from pipeline.mining.status import evidence
 from pipeline.store.tables.base import now
 from pipeline.store.tables.datasets import VersionedFrame
+from pipeline.store.tables.labeling import PROJECT, LabelProject, LabelTask
 from tests.support.bundles import scene
 from tests.support.footage import write_video
 from tests.support.harvest import GATE, MINUTE, TRAIN, doubtful, harvest, label, rows, set_camera, shoot
@@ -61,6 +62,11 @@ def test_recordings_are_split_by_event_and_counted_as_evidence_by_plant(site, tm
         {"plant": "south", "heads": 0, "groups": 0, "groups_needed": 3, "unlabelled": 0},
     ]
     assert (found["groups"], found["groups_needed"]) == (2, 10)
+    with store.write() as session:
+        session.add(LabelProject(name=PROJECT, title="", classes=[]))
+        session.flush()
+        session.add(LabelTask(project=PROJECT, id=1, frame_id=rows(store)[0].id, state="skipped"))
+    assert evidence(store)["unlabelled"] == 0, "nobody is offered a skipped frame again"
 
 
 def test_a_drill_takes_its_time_away_from_the_harvest_before_and_after(site):

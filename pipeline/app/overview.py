@@ -19,13 +19,19 @@ from pipeline.store.tables.frames import Frame
 
 def overview(store: Store) -> dict[str, Any]:
     """From the catalog, and one health request to each server. No camera or device is contacted."""
-    with ThreadPoolExecutor() as pool:  # these two mostly wait, for the servers and the database
-        services, queue = pool.submit(states, store.workspace), pool.submit(queue_state, store)
-        return _from_catalog(store) | {"services": [asdict(one) for one in services.result()], "queue": queue.result()}
+    with ThreadPoolExecutor() as pool:  # these three mostly wait, for the servers and the database
+        services = pool.submit(states, store.workspace)
+        labels, queue = pool.submit(_labels, store), pool.submit(queue_state, store)
+        rest = _from_catalog(store) | labels.result()
+        return rest | {"services": [asdict(one) for one in services.result()], "queue": queue.result()}
+
+
+def _labels(store: Store) -> dict[str, Any]:
+    tally = tally_labels(store)
+    return {"labelled": dict.fromkeys(("train", "val", "test"), 0) | tally.labelled, "evidence": evidence(store, tally)}
 
 
 def _from_catalog(store: Store) -> dict[str, Any]:
-    tally = tally_labels(store)
     with store.read() as session:
         frames = session.scalar(select(func.count()).select_from(Frame))
         dataset = session.scalar(select(DatasetVersion.id).order_by(DatasetVersion.created_at.desc()).limit(1))
@@ -34,8 +40,6 @@ def _from_catalog(store: Store) -> dict[str, Any]:
         "cameras": camera_states(store),
         "drift": drift_alerts(store),
         "frames": frames,
-        "labelled": dict.fromkeys(("train", "val", "test"), 0) | tally.labelled,
-        "evidence": evidence(store, tally),
         "dataset": dataset,
         "pending": pending(store),
         "fleets": fleet_progress(store),

@@ -23,8 +23,10 @@ def camera_states(store: Store) -> list[dict[str, Any]]:
 
     The state is `ok`, `disabled`, `not read yet`, a `Fault` or a `Sickness`. No camera is contacted.
     """
+    times = CameraState.last_frame_at, CameraState.checked_at
     with store.read() as session:
-        rows = {row.name: row for row in session.scalars(select(CameraState))}
+        found = session.execute(select(CameraState.name, CameraState.state, CameraState.cause, *times))
+        rows = {row.name: row for row in found}
     states = []
     for camera in store.workspace.site.cameras:
         row = rows.get(camera.name) or CameraState(state="not read yet", cause="")

@@ -3,18 +3,21 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import URL, ColumnElement, Connection, Engine, create_engine, event, inspect, make_url, text
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from pipeline.core.errors import Outage, UserError
 from pipeline.core.workspace import Workspace
 from pipeline.store.tables.base import Base
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql, sqlite
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 REVISION = max(file.name[:4] for file in MIGRATIONS.glob("versions/[0-9]*.py"))
@@ -68,9 +71,11 @@ def upgrade(connection: Connection) -> None:
     command.upgrade(config, "head")
 
 
-def insert(session: Session, table: type[Base]) -> sqlite.Insert | postgresql.Insert:
+def insert(session: Session, table: type[Base]) -> "sqlite.Insert | postgresql.Insert":
     """An INSERT that offers `on_conflict_do_nothing` and `on_conflict_do_update` on either database."""
-    return sqlite.insert(table) if session.get_bind().dialect.name == "sqlite" else postgresql.insert(table)
+    dialect = import_module(f"sqlalchemy.dialects.{session.get_bind().dialect.name}")  # the other takes long to load
+    statement: sqlite.Insert | postgresql.Insert = dialect.insert(table)
+    return statement
 
 
 def starts_with(ids: InstrumentedAttribute[str], start: str) -> ColumnElement[bool]:

@@ -9,6 +9,7 @@ from pipeline.labeling.review import ask_second_opinions, queue_reviews
 from pipeline.labeling.status import queue_state
 from pipeline.labeling.sync import sync_labels
 from pipeline.labeling.withdraw import withdraw_unwanted
+from pipeline.mining.tallies import tally_labels
 from pipeline.services.addresses import endpoint
 
 
@@ -25,5 +26,6 @@ def label() -> dict[str, Any]:
     summary["doubled"] = step(lambda: ask_second_opinions(store, server), name="second opinions")()
     summary |= step(lambda: check_labels(store), name="check labels")()
     summary["sent_to_review"] = step(lambda: queue_reviews(store, server), name="review")()
+    step(lambda: tally_labels(store), name="count")()  # after a correction that is slow, and `status` should not wait
     state = queue_state(store)
     return summary | {"waiting": state["waiting"], "to_review": state["to_review"]}

@@ -16,7 +16,7 @@ from pipeline.core.files import write_atomically
 from pipeline.core.labels import HEAD
 from pipeline.store.store import Store
 from pipeline.store.tables.datasets import ImportedPhoto
-from pipeline.store.tables.frames import Annotation, Frame
+from pipeline.store.tables.frames import UNLABELLED, Annotation, Frame
 from pipeline.store.tables.labeling import LabelTask
 
 TALLY_FILE = "tally.json"
@@ -88,9 +88,13 @@ def _count(session: Session, table: object, *conditions: ColumnElement[bool]) ->
 
 
 def _add(session: Session, tally: Tally, *which: ColumnElement[bool]) -> Tally:
-    splits = select(Frame.split, func.count()).join_from(Annotation, Frame).where(*which).group_by(Frame.split)
-    for split, count in session.execute(splits):
-        tally.labelled[split] = tally.labelled.get(split, 0) + count
+    def by_split(*conditions: ColumnElement[bool]) -> Counter[str]:
+        query = select(Frame.split, func.count()).where(*conditions).group_by(Frame.split)
+        return Counter(dict(session.execute(query).all()))
+
+    # Nearly all frames are labelled, so it is far quicker to take away those that are not.
+    added = by_split(Annotation.frame_id == Frame.id, *which) if which else by_split() - by_split(UNLABELLED)
+    tally.labelled = Counter(tally.labelled) + added
     labels = select(Frame.plant, Frame.group, Annotation.boxes, Annotation.covers).join_from(Annotation, Frame)
     usable = labels.where(*which, *_IN_TEST, Frame.id.not_in(_TWINS)).execution_options(yield_per=1000)
     groups = defaultdict(set)

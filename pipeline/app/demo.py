@@ -56,6 +56,7 @@ def plan_demo(data: Path | None, steps: int | None = None) -> Plan:
         return Plan(drawn_footage({"train": 360, "val": 130, "test": 110}), 24, steps or 100)
     samples, _ = read_samples(data, Params())
     # Public labels miss some bare heads, which then count as false alarms, so the sweep leaves more of the budget.
+    # At the default certainty, about one deal of the photos in twelve breaks it.
     return Plan(replayed_footage(samples, {"train": 1200, "val": 320, "test": 320}), 40, steps or 600, 0.995)
 
 

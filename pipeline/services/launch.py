@@ -26,7 +26,13 @@ PREFECT_SETTINGS = {
     "PREFECT_SERVER_SERVICES_FOREMAN_LOOP_SECONDS": "60",
     "PREFECT_SERVER_SERVICES_CLEANUP_RECONCILER_LOOP_SECONDS": "60",
     "PREFECT_SERVER_SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS": "20",
+    # Each read of a camera leaves 17 KB, mostly of events, and by default its run is kept for good.
+    "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
+    "PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD": "P14D",
+    "PREFECT_SERVER_EVENTS_RETENTION_PERIOD": "P1D",
 }
+SCHEDULER_SETTINGS = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING"}
+"""Prefect's page has each run's log. In a file that nothing trims, a line for every read of a camera would pile up."""
 
 
 def launch(workspace: Workspace, name: str) -> None:
@@ -34,7 +40,8 @@ def launch(workspace: Workspace, name: str) -> None:
     port = str(kept_ports(workspace).get(name))
     if name in ("hub", "scheduler"):
         module = ["pipeline.web", "--port", port] if name == "hub" else ["pipeline.cli.scheduler"]
-        start_process(workspace, name, [*RUN_MODULE, *module], environment=os.environ | client_environment(workspace))
+        environment = SCHEDULER_SETTINGS | os.environ | client_environment(workspace)
+        start_process(workspace, name, [*RUN_MODULE, *module], environment=environment)
         return
     folder = workspace.state.resolve() / name
     folder.mkdir(exist_ok=True)

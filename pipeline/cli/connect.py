@@ -15,7 +15,6 @@ def connect(workspace: Workspace) -> None:
     endpoint(workspace, "prefect")
     os.environ.update(client_environment(workspace), PREFECT_LOGGING_EXTRA_LOGGERS="helmetloop")
     os.chdir(workspace.root)
-    logging.getLogger("helmetloop").setLevel(logging.INFO)
 
 
 def connect_terminal(workspace: Workspace) -> None:

@@ -52,7 +52,8 @@ def show(
     Example:
       helmetloop alarms show 3fa85f64 --save incident
     """
-    from pipeline.app.alarms import describe_alarm, find_alarm, save_media
+    from pipeline.app.alarm_pictures import save_media
+    from pipeline.app.alarms import describe_alarm, find_alarm
 
     store = open_store()
     found = find_alarm(store, alarm)

@@ -15,7 +15,8 @@ from sqlalchemy import select
 from benchmarks.console import pages
 from benchmarks.console_site import build
 from pipeline.app.alarm_marks import false_alarm_rates
-from pipeline.app.alarms import erase_alarm_media, find_alarm, record_medium, save_media
+from pipeline.app.alarm_pictures import save_media
+from pipeline.app.alarms import erase_alarm_media, find_alarm, record_medium
 from pipeline.app.assignments import assign
 from pipeline.app.trends import champion_verdicts, labelling_pace
 from pipeline.app.users import add_user, open_session

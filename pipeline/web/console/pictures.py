@@ -8,7 +8,8 @@ import numpy as np
 from fastapi import Header, Response
 from sqlalchemy import select
 
-from pipeline.app.alarms import drawn_snapshot, find_alarm, masked_clip, masked_snapshot
+from pipeline.app.alarm_pictures import drawn_snapshot, masked_clip, masked_snapshot
+from pipeline.app.alarms import find_alarm
 from pipeline.cameras.sampling import latest_frame
 from pipeline.cameras.scenes import thumbnail_size
 from pipeline.cameras.sources import Source

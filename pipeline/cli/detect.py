@@ -22,7 +22,7 @@ class Runtime(StrEnum):
 
 @app.command()
 def detect(
-    source: Annotated[str, typer.Argument(metavar="INPUT", help="An image, a folder, a video or an RTSP address.")],
+    source: Annotated[str, typer.Argument(metavar="INPUT", help="An image, folder, video, or RTSP or HTTP camera.")],
     model: Annotated[Path | None, typer.Option(metavar="BUNDLE", help="By default the starter model.")] = None,
     confidence: Annotated[float | None, typer.Option(min=0, max=1, help="Replaces the bundle's own.")] = None,
     draw: Annotated[

@@ -2,11 +2,13 @@ import json
 
 import pytest
 
-from pipeline.core.detections import HEAD, HELMET
+from pipeline.core.detections import HEAD, HELMET, Detections
 from pipeline.core.errors import UserError
 from pipeline.core.settings.params import Params
+from pipeline.datasets.formats.write import write_coco
 from pipeline.evaluation.coco import read_comparison
 from pipeline.evaluation.metrics import average_precision
+from tests.support.coco import sample
 
 ON_THE_HEAD = {"image_id": 7, "category_id": 0, "bbox": [0, 0, 20, 20], "score": 0.5}
 IN_THE_CROWD = ON_THE_HEAD | {"bbox": [110, 110, 20, 20], "score": 0.9}
@@ -82,3 +84,10 @@ def test_without_a_group_a_cameras_frames_are_one(read):
 def test_a_bad_file_is_refused_with_the_cause(read, results, changes, words):
     with pytest.raises(UserError, match=words):
         read(results, **changes)
+
+
+def test_an_export_keeps_what_weighs_a_frame_in_the_gate(tmp_path):
+    frames = [sample(Detections.of(), 0, drill=True), sample(Detections.of(), 1, probability=0.25)]
+    write_coco(frames, (HELMET, HEAD), tmp_path)
+    read = read_comparison(tmp_path / "annotations.json", [], Params()).samples
+    assert [(one.drill, one.probability) for one in read] == [(True, 1), (False, 0.25)]

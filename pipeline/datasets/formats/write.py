@@ -22,7 +22,7 @@ def write_coco(samples: Sequence[Sample], classes: Sequence[str], folder: Path) 
     ids = {name: number for number, name in enumerate((name for name in classes if name != UNSURE), 1)}
     images, annotations = [], list[dict[str, object]]()
     for number, sample in enumerate(samples, 1):
-        keys = ("width", "height", "covers", "split", "group", "plant", "camera", "night", "probability")
+        keys = ("width", "height", "covers", "split", "group", "plant", "camera", "night", "probability", "drill")
         known = {key: value for key in keys if (value := getattr(sample, key)) is not None}
         images.append({"id": number, "file_name": image_path(sample), **known})
         for row in sample.truth.to_rows():

@@ -56,7 +56,8 @@ def reproduce_for_hub(store: Store, commit: str) -> dict[str, str]:
     for old in set(folder.iterdir()) - {kept}:
         shutil.rmtree(old) if old.is_dir() else old.unlink()
     with tarfile.open(fileobj=io.BytesIO(store.artifacts.get(commit))) as archive:
-        archive.extractall(folder, filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Debian 12's Python has no filters
+        archive.extractall(folder)
     (folder / "dvc.lock").unlink(missing_ok=True)
     git(folder, "init", "--quiet")
     _add_remote(store.workspace, folder, "local", cache=kept / "cache")

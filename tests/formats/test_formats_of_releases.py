@@ -54,7 +54,8 @@ def rows(catalog, columns=None):
 def old(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
     with tarfile.open(request.param) as archive:
-        archive.extractall(folder, filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall(folder)
     workspace = Workspace(folder / "workspace")
     before = rows(catalog := workspace.state / "catalog.db")
     store = Store(workspace)

@@ -15,7 +15,10 @@ PASSWORD_MARK = "{password}"
 """Stands for the password in the address of a camera that wants it as a parameter."""
 
 # People paste passwords unescaped, so the login runs to the last `@`, whatever `urlsplit` would make of it.
-_USER_AND_PASSWORD = re.compile(r"(?P<scheme>[A-Za-z]:\\|[\w+.-]+:/+)?+(?P<user>[^:/\\]*):(?P<password>.*)@", re.S)
+# The lookahead keeps a scheme from being read as a user. Debian 12's Python gets a possessive `?+` wrong.
+_USER_AND_PASSWORD = re.compile(
+    r"(?=(?P<scheme>[A-Za-z]:\\|[\w+.-]+:/+|))(?P=scheme)(?P<user>[^:/\\]*):(?P<password>.*)@", re.S
+)
 _USER = re.compile(r"(?P<scheme>[\w+.-]+://)(?P<user>[^/]*)@")
 _PATH = re.compile(r"://[^/?]*[/?]")
 _PASSWORD_PARAMETER = re.compile(
@@ -71,7 +74,7 @@ def split_login(url: str) -> Login:
         url = url[: found.start(1)] + PASSWORD_MARK + url[found.end(1) :]
     if found := _USER_AND_PASSWORD.match(url) or _USER.match(url):
         username, password = unquote(found["user"]), password or unquote(found.groupdict().get("password", ""))
-        url = (found["scheme"] or "") + url[found.end() :]
+        url = found["scheme"] + url[found.end() :]
     return Login(url, username or None, password or None)
 
 

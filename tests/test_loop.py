@@ -16,6 +16,7 @@ from pipeline.services.addresses import client_environment, endpoint
 from pipeline.services.lifecycle import down
 from pipeline.store.store import Store
 from pipeline.store.tables.frames import Annotation, Frame
+from tests.support.releases import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -43,8 +44,12 @@ def test_a_better_model_runs_on_three_agents(helmetloop, site, demo):
     assert (demo["gate"], demo["devices_updated"], demo["labelled"]) == ("pass", 3, demo["harvested"])
     assert demo["after"]["ap50"] > demo["before"]["ap50"]
     assert demo["after"]["head_recall"] > demo["before"]["head_recall"] + 0.2
-    for device in json.loads(helmetloop("fleet", "status", "--json", cwd=site.root).stdout):
-        assert (device["running"], device["detections"] > 0) == (demo["model"], True)
+
+    def devices():
+        return json.loads(helmetloop("fleet", "status", "--json", cwd=site.root).stdout)
+
+    assert [device["running"] for device in devices()] == [demo["model"]] * 3
+    wait_for(lambda: all(device["detections"] for device in devices()))  # the first frames may show nobody
 
 
 def test_prefect_ran_the_flows(site, demo):

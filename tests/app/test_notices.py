@@ -15,7 +15,7 @@ from pipeline.store.store import Store
 from pipeline.store.tables.cameras import CameraState
 from pipeline.store.tables.upkeep import Notice
 from tests.support.devices import webhook_receiver
-from tests.support.releases import releases  # noqa: F401
+from tests.support.releases import releases, wait_for  # noqa: F401
 from tests.support.servers import borrow_servers
 
 
@@ -95,12 +95,18 @@ def test_a_failing_flow_is_told_once_even_across_an_outage_of_prefect(workspace,
     store, server = Store(borrow_servers(workspace, servers)), endpoint(servers, "prefect")
     name = workspace.secrets.ensure("deployment-name", token_hex)
     prefect = httpx.Client(base_url=f"{server.url}/api", auth=(server.username, server.password), trust_env=False)
-    flow = prefect.post("/flows/", json={"name": "harvest"}).json()["id"]
-    deployment = prefect.post("/deployments/", json={"name": name, "flow_id": flow}).json()["id"]
+
+    def create(path, **fields):
+        def attempt():  # Prefect answers 503 while its database is busy
+            return (answer := prefect.post(path, json=fields)).status_code != 503 and answer
+
+        return wait_for(attempt).raise_for_status().json()["id"]
+
+    deployment = create("/deployments/", name=name, flow_id=create("/flows/", name="harvest"))
 
     def told_after(kind, message=""):
         state = {"type": kind, "message": f"Flow run encountered an exception: {message}"}
-        prefect.post(f"/deployments/{deployment}/create_flow_run", json={"state": state}).raise_for_status()
+        create(f"/deployments/{deployment}/create_flow_run", state=state)
         return [message["text"] for message in chat.after(store) + chat.after(store, 16)]
 
     [text] = told_after("FAILED", "UserError: The disk is full.")

@@ -50,9 +50,10 @@ def versions_holding(store: Store, frames: Collection[str], split: Split | None 
 
     @cache
     def count(blob: str, whole: bool) -> int:
-        if not _names_any(store, blob, wanted):
+        content = store.artifacts.get(blob)
+        if wanted.isdisjoint(named_frames(content)):
             return 0
-        records = (parse_whole if whole else parse_part)(store.artifacts.get(blob))
+        records = parse_whole(content) if whole else parse_part(content)
         return sum(record["frame"] in wanted and split in (None, record["split"]) for record in records)
 
     with store.read() as session:

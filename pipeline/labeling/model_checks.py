@@ -24,7 +24,7 @@ from pipeline.labeling.tasks import live
 from pipeline.store.leases import lease
 from pipeline.store.store import Store
 from pipeline.store.tables.frames import UNLABELLED, Annotation, Frame
-from pipeline.store.tables.labeling import PROJECT, LabelCheck, LabelTask, Review, WithdrawnFrame
+from pipeline.store.tables.labeling import PROJECT, PUT_ASIDE, LabelCheck, LabelTask, Review, WithdrawnFrame
 from pipeline.store.tables.models import Model
 
 SAME_HEAD_IOU = 0.2
@@ -38,12 +38,11 @@ def pre_draw(store: Store, server: Endpoint) -> int:
 
     The hardest come first, and a waiting task gets the new boxes in place.
     """
-    put_aside = exists().where(LabelTask.frame_id == Frame.id, LabelTask.state != "waiting")
     drawn: dict[str, tuple[Frame, str, Detections]] = {}
     for champion, in_fleet in _champions(store):
         older = select(Model.id).where(Model.created_at < champion.created_at)
         outdated = or_(Frame.scored_by.is_(None), Frame.scored_by.in_(older))
-        wanted = select(Frame).where(*TRAIN_FRAME, UNLABELLED, in_fleet, outdated, ~put_aside)
+        wanted = select(Frame).where(*TRAIN_FRAME, UNLABELLED, in_fleet, outdated, ~PUT_ASIDE)
         limit = store.workspace.site.labeling.model_frames - len(drawn)
         with store.read() as session:
             frames = session.scalars(wanted.order_by(Frame.hardness.desc().nulls_last()).limit(limit)).all()

@@ -9,16 +9,15 @@ from pipeline.mining.budget import BATCH, drifting_cameras, read_offers
 from pipeline.mining.selection import fair_order
 from pipeline.store.store import Store
 from pipeline.store.tables.frames import Annotation, Frame
-from pipeline.store.tables.labeling import LabelTask
+from pipeline.store.tables.labeling import PUT_ASIDE
 
 
 def trim_queue(store: Store) -> int:
     """Evict the unlabelled hard cases past `max_queue`, keeping the best, fairly. Returns how many went."""
     limit, queued = store.workspace.site.harvest.max_queue, Frame.standing == "queued"
     labelled = exists().where(Annotation.frame_id == Frame.id)
-    put_aside = exists().where(LabelTask.frame_id == Frame.id, LabelTask.state != "waiting")
     with store.write() as session:
-        session.execute(update(Frame).where(queued, or_(labelled, put_aside)).values(standing=None))
+        session.execute(update(Frame).where(queued, or_(labelled, PUT_ASIDE)).values(standing=None))
         offers = read_offers(session, Frame, queued)
         if len(offers) <= limit:
             return 0

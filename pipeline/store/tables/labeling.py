@@ -3,10 +3,11 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import ForeignKey, Index, String
+from sqlalchemy import ForeignKey, Index, String, exists
 from sqlalchemy.orm import Mapped, mapped_column
 
 from pipeline.store.tables.base import Base
+from pipeline.store.tables.frames import Frame
 
 PROJECT = "labelling"
 """The main project's name, and the lease of the jobs that change tasks in either project."""
@@ -99,3 +100,7 @@ class WithdrawnFrame(Base):
     __tablename__ = "label_withdrawals"
 
     frame_id: Mapped[str] = mapped_column(ForeignKey("frames.id", ondelete="CASCADE"), primary_key=True)
+
+
+PUT_ASIDE = exists().where(LabelTask.frame_id == Frame.id, LabelTask.state != "waiting")
+"""A frame whose task somebody has answered, skipped or deleted."""
